@@ -1,0 +1,35 @@
+"""Causal recommendation: learn what users really like from biased logs."""
+
+from importlib import import_module
+from typing import Any
+
+from recausal.errors import InputError
+
+# Resolved on first use, so that importing the package loads no numerical library.
+_HOMES = {
+    "train": "recausal.training.train",
+    "load": "recausal.models.recommender",
+    "Recommender": "recausal.models.recommender",
+    "list_methods": "recausal.methods.registry",
+    "evaluate": "recausal.evaluation.evaluate",
+    "Estimate": "recausal.stats.estimate",
+    "split": "recausal.data.splits",
+    "read_dataset": "recausal.data.datasets",
+}
+_PACKAGES = ("simulate",)
+
+__all__ = ["InputError", *_HOMES, *_PACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"recausal.{name}")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("recausal")
+    raise AttributeError(f"module 'recausal' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
