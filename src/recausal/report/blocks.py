@@ -1,0 +1,90 @@
+"""What a report is made of. Every string is plain text, never markup. Plots appear in HTML only."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+
+from recausal.stats.estimate import Estimate
+
+Cell = str | int | float | Estimate | None
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Notes:
+    """A bulleted list."""
+
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """One dot and whisker per estimate, with a dashed line at `reference`."""
+
+    title: str
+    estimates: Mapping[str, Estimate]
+    x_label: str
+    reference: float | None = None
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Bars side by side: each series has one height per category."""
+
+    title: str
+    categories: Sequence[str]
+    series: Mapping[str, ArrayLike]
+    x_label: str
+    y_label: str
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Series:
+    """A line with an optional band from `low` to `high`; with `points`, dots with whiskers instead."""
+
+    x: ArrayLike
+    y: ArrayLike
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+    points: bool = False
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Series on shared axes. `diagonal` draws y = x."""
+
+    title: str
+    series: Mapping[str, Series]
+    x_label: str
+    y_label: str
+    diagonal: bool = False
+    log_x: bool = False
+    caption: str = ""
+
+
+Plot = Intervals | Bars | Lines
+Block = Heading | Text | Notes | Code | Grid | Plot

@@ -1,0 +1,129 @@
+"""Plots as SVG elements that take the colour of the text around them."""
+
+import io
+import re
+import textwrap
+import warnings
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
+
+from recausal.report.blocks import Bars, Intervals, Lines, Plot
+from recausal.report.wording import cell_text, printable
+
+# Distinct to colour-blind readers, on light and on dark.
+_COLOURS = ("#3d85d8", "#e0862c", "#23a37f", "#c968a8", "#8d8f99", "#bfa520")
+# Stands in for `currentColor`, which Matplotlib does not know.
+_INK = "#010203"
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "recausal",
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.linewidth": 0.6,
+    "axes.formatter.useoffset": False,
+    "grid.alpha": 0.12,
+    **dict.fromkeys(
+        ["text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color", "grid.color"], _INK
+    ),
+}
+_GUIDE: dict[str, Any] = {"color": _INK, "alpha": 0.5, "linestyle": "--", "linewidth": 1}
+
+
+def legend(plot: Plot) -> list[tuple[str, str]]:
+    """Each series' name and colour. The page writes the legend itself, so that long names can wrap."""
+    names = [] if isinstance(plot, Intervals) or len(plot.series) < 2 else list(plot.series)
+    return [(name, _colour(at)) for at, name in enumerate(names)]
+
+
+def svg(plot: Plot) -> str:
+    height = 0.8 + 0.36 * len(plot.estimates) if isinstance(plot, Intervals) else 2.9
+    buffer = io.StringIO()
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # The browser draws the text with its own fonts.
+        warnings.filterwarnings("ignore", message="Glyph .* missing")
+        figure = Figure(figsize=(5.6, height), layout="constrained")
+        axes = figure.add_subplot()
+        axes.set_xlabel(printable(plot.x_label))
+        match plot:
+            case Intervals():
+                _intervals(axes, plot)
+            case Bars():
+                _bars(axes, plot)
+            case Lines():
+                _lines(axes, plot)
+        figure.savefig(buffer, format="svg", transparent=True, metadata={"Date": None})
+    return _inline(buffer.getvalue())
+
+
+def _inline(document: str) -> str:
+    """An SVG file as an element of a page. Its style sheet must go, as it would apply to the whole page."""
+    opening, body = document[document.index("<svg") :].split(">", 1)
+    view = opening.split('viewBox="')[1].split('"')[0]
+    body = re.sub(r"<(metadata|style)\b.*?</\1>", "", body, flags=re.DOTALL)
+    body = re.sub(r"<[^>]*>", lambda tag: tag.group().replace(_INK, "currentColor"), body)
+    return f'<svg viewBox="{view}" role="img" stroke-linejoin="round">{body}'
+
+
+def _colour(at: int) -> str:
+    return _COLOURS[at % len(_COLOURS)]
+
+
+def _label(text: str, width: int) -> str:
+    return textwrap.fill(printable(text), width, max_lines=2, placeholder="…")
+
+
+def _intervals(axes: Axes, plot: Intervals) -> None:
+    for row, estimate in enumerate(plot.estimates.values()):
+        if estimate.value is None:
+            axes.text(0.02, row, "cannot tell", va="center", alpha=0.6, transform=axes.get_yaxis_transform())
+        else:
+            axes.plot(np.array([estimate.low, estimate.high]), [row, row], color=_colour(0), linewidth=2)
+            axes.plot(estimate.value, row, "o", color=_colour(0))
+    if plot.reference is not None:
+        axes.axvline(plot.reference, **_GUIDE)
+    axes.set_yticks(range(len(plot.estimates)), [_label(name, 28) for name in plot.estimates])
+    axes.set_ylim(max(len(plot.estimates), 1) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+
+
+def _bars(axes: Axes, plot: Bars) -> None:
+    count = len(plot.categories)
+    width = 0.8 / max(len(plot.series), 1)
+    for at, heights in enumerate(plot.series.values()):
+        axes.bar(np.arange(count) - 0.4 + (at + 0.5) * width, heights, width * 0.92, color=_colour(at))
+    labelled = range(0, count, count // 13 + 1)
+    room = 60 // max(len(labelled), 1)
+    axes.set_xticks(labelled, [_label(plot.categories[at], room) for at in labelled])
+    axes.set_ylabel(printable(plot.y_label))
+    axes.grid(axis="y")
+
+
+def _lines(axes: Axes, plot: Lines) -> None:
+    for at, series in enumerate(plot.series.values()):
+        colour = _colour(at)
+        axes.plot(series.x, series.y, "o" if series.points else "-", color=colour, markersize=4.5)
+        if series.low is None or series.high is None:
+            continue
+        if series.points:
+            axes.vlines(series.x, series.low, series.high, color=colour, linewidth=1.2)
+        else:
+            axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.18, linewidth=0)
+    if plot.log_x:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(lambda x, _: cell_text(x))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    if plot.diagonal:
+        span = np.linspace(*axes.get_xlim(), 200 if plot.log_x else 2)
+        axes.plot(span, span, scalex=False, **_GUIDE)
+    axes.set_ylabel(printable(plot.y_label))
+    axes.grid()

@@ -1,0 +1,35 @@
+"""How text and numbers are written, the same in every rendering."""
+
+import math
+import re
+from numbers import Integral, Real
+
+# Control codes (a newline apart), the marks that reverse reading order, and bytes that were not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """`text` with anything that a terminal would obey spelt out as an escape."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], str(text))
+
+
+def counted(n: int, noun: str) -> str:
+    """'1 user', '1,200 users'."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def cell_text(cell: object) -> str:
+    if cell is None or (isinstance(cell, Real) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    if isinstance(cell, Integral):
+        return f"{cell:,}"
+    if isinstance(cell, Real):
+        return f"{cell:,.0f}" if abs(float(cell)) >= 1000 else f"{cell:z.4g}"
+    return printable(cell)
+
+
+def is_numeric(column: list[object]) -> bool:
+    """Whether a column holds plain numbers only, and so is aligned to the right."""
+    return all(cell is None or (isinstance(cell, Real) and not isinstance(cell, bool)) for cell in column)

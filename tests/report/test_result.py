@@ -1,0 +1,115 @@
+import json
+import re
+from html.parser import HTMLParser
+
+import matplotlib
+import numpy as np
+import polars as pl
+import pytest
+
+from recausal.report.blocks import Bars, Code, Grid, Heading, Intervals, Lines, Notes, Series, Text
+from recausal.report.result import Result
+from recausal.stats.estimate import Estimate
+
+KNOWN = Estimate(value=0.5, low=0.4, high=0.6)
+
+
+class Everything(Result):
+    """Every kind of block, with `text` wherever a user's words could appear."""
+
+    def __init__(self, text):
+        self.text = text
+
+    @property
+    def title(self):
+        return self.text
+
+    def conclusion(self):
+        return f"It works: {self.text}"
+
+    def blocks(self):
+        text = self.text
+        unknown = Estimate.cannot_tell(text)
+        band = Series([1, 10], [1, 2], [0, 1], [2, 3])
+        dots = Series([1, 10], [1, 2], [0, 1], [2, 3], points=True)
+        return [
+            Heading(text),
+            Text(text),
+            Notes([text]),
+            Code(text),
+            Grid([text, "n", "estimate"], [[text, 12345, KNOWN], [None, np.float32(0.25), unknown]], text),
+            Intervals("Only in pages", {text: KNOWN, "other": unknown}, text, reference=0, caption=text),
+            Bars(text, [text, "b"], {text: [1, 2], "_other": [2, 1]}, text, text),
+            Lines(text, {text: band, "dots": dots}, text, text, diagonal=True, log_x=True),
+        ]
+
+    def to_frame(self):
+        return pl.DataFrame({"text": [self.text]})
+
+    def to_dict(self):
+        return {"estimate": KNOWN, "numbers": np.array([1.0, np.nan, np.inf]), "count": np.int64(3)}
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts, self.links = [], [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.links += [value for name, value in attrs if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        if data.strip():
+            self.texts.append((self.tags[-1], data.strip()))
+
+
+def test_text_leads_with_the_conclusion_and_skips_plots():
+    text = str(Everything("Title"))
+    assert text.startswith("Title\n=====\n\nIt works")
+    assert re.search(r"Title +12,345 +0\.500 \(0\.400 to 0\.600\)\n +0\.25 +cannot tell \(Title\)", text)
+    assert "Only in pages" not in text
+
+
+def test_the_terminal_obeys_nothing_in_a_users_text():
+    text = str(Everything("[/b]:smile:\x1b[2J\r"))
+    assert text.count(r"[/b]:smile:\x1b[2J\r") == 10
+    assert not set(text) & {"\x1b", "\r"}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("text", ["<script>x</script>", r"$\x$ & 商品", "{{ 1 }} #010203"])
+def test_a_users_text_stays_text_in_a_page(text):
+    page = Page(Everything(text).to_html())
+    assert "script" not in page.tags
+    assert page.tags.count("svg") == 3
+    assert {tag for tag, found in page.texts if found == text} >= {"h1", "h2", "li", "pre", "td", "text"}
+
+
+def test_a_page_is_offline_repeatable_and_leaves_matplotlib_alone(tmp_path):
+    before = matplotlib.rcParams.copy()
+    html = Everything("Title").to_html(tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").strip() == html
+    assert html == Everything("Title").to_html()
+    assert all(link.startswith("#") for link in Page(html).links)
+    assert "://" not in html
+    assert matplotlib.rcParams["svg.fonttype"] == before["svg.fonttype"]
+
+
+def test_the_notebook_is_not_restyled():
+    page = Page(Everything("Title")._repr_html_())
+    (sheet,) = [text for tag, text in page.texts if tag == "style"]
+    selectors = ",".join(re.findall(r"([^{}]+)\{", sheet)).split(",")
+    assert all(selector.strip().startswith(".recausal") for selector in selectors)
+    assert "body" not in page.tags
+
+
+def test_json_is_strict(tmp_path):
+    Everything("Title").to_json(tmp_path / "result.json")
+    assert json.loads((tmp_path / "result.json").read_text()) == {
+        "conclusion": "It works: Title",
+        "estimate": {"value": 0.5, "low": 0.4, "high": 0.6, "reason": None},
+        "numbers": [1.0, None, None],
+        "count": 3,
+    }
