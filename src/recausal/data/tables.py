@@ -1,0 +1,188 @@
+"""Any table that a user brings, as one Polars frame that can say where a bad value lies."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from narwhals.typing import IntoFrame
+
+from recausal.data import values
+from recausal.data.formats import check_format, read_file, write_table
+from recausal.data.ids import faulty_id, to_series
+from recausal.data.layout import check_distinct, check_width
+from recausal.errors import InputError, suggestion
+
+__all__ = ["Backend", "Table", "TableLike", "as_backend", "check_format", "fold", "read_table", "write_table"]
+
+Backend: TypeAlias = Literal["polars", "pandas", "pyarrow"]
+TableLike: TypeAlias = "str | os.PathLike[str] | Table | IntoFrame"
+
+
+def fold(name: str) -> str:
+    """A column name without its case, spacing and punctuation."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A user's table. The columns of a text file stay text until they are asked for as something else."""
+
+    frame: pl.DataFrame = field(repr=False)
+    name: str
+    backend: Backend = "polars"
+    notes: tuple[str, ...] = ()
+    places: pl.Series | None = field(default=None, repr=False)
+    unit: str = "row"
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    @property
+    def headerless(self) -> bool:
+        """Whether the columns have only the numbers that this reader, pandas or Polars gives them."""
+        return all(re.fullmatch(r"(column_)?\d+", column) for column in self.frame.columns)
+
+    def column(self, name: str) -> str:
+        """The column that a user means by `name`."""
+        name, columns = str(name), self.frame.columns
+        if name in columns:
+            return name
+        matches = [column for column in columns if fold(column) in (fold(name), f"column{name}")]
+        if len(matches) > 1:
+            raise InputError(f"{self.name}: {name!r} could be any of {matches}. Type the name exactly.")
+        if not matches:
+            raise InputError(f"{self.name} has no column {name!r}. {suggestion(name, columns)}")
+        return matches[0]
+
+    def place(self, row: int) -> str:
+        """Where the user finds a row of `frame`, such as "line 12"."""
+        if self.places is not None:
+            return f"{self.unit} {self.places[int(row)]}"
+        return f"index {row}" if self.unit == "index" else f"{self.unit} {row + 1}"
+
+    def locate(self, row: int) -> str:
+        """The table and the place of a row, such as "log.csv, line 12"."""
+        return f"{self.name}, {self.place(row)}"
+
+    def error(self, column: str, row: int, problem: str) -> InputError:
+        """An error about one cell. `problem` follows the cell's value and says what to do."""
+        cell = self.frame[column].slice(int(row), 1).to_list()[0]
+        shown = "an empty cell" if cell is None else repr(cell)
+        shown = shown if len(shown) <= 60 else f"{shown[:57]}..."
+        return InputError(f"{self.locate(row)}, column {column!r}: {shown} {problem}")
+
+    def parsed(self, column: str, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:
+        """A column through one of the parsers in `values`."""
+        try:
+            return parse(self.frame[column])
+        except values.AmbiguousValue as doubt:
+            raise self.error(column, doubt.row, str(doubt)) from None
+
+    def numbers(self, column: str, *, allow_missing: bool = False) -> np.ndarray:
+        """A column as finite float64, with NaN for gaps if they are allowed. It may be read-only."""
+        column = self.column(column)
+        numbers = self.parsed(column, values.parse_numbers).to_numpy()
+        if not (good := np.isfinite(numbers)).all():
+            if allow_missing:
+                good |= values.gaps(self.frame[column]).to_numpy()
+            if not good.all():
+                problem = f"is not a finite number{_others(~good)}. Correct the value or remove the row."
+                raise self.error(column, int(good.argmin()), problem)
+        return numbers
+
+    def times(self, column: str) -> np.ndarray:
+        """A column as int64 in the same order as its times."""
+        column = self.column(column)
+        times = self.parsed(column, values.parse_times)
+        if times.has_nulls():
+            bad = times.is_null().to_numpy()
+            problem = f"is not a time{_others(bad)}. Write a number or a date such as 2024-01-31 18:30:00."
+            raise self.error(column, int(bad.argmax()), problem)
+        return times.to_numpy()
+
+    def ids(self, column: str) -> pl.Series:
+        """A column of ids, unchanged."""
+        column = self.column(column)
+        if fault := faulty_id(self.frame[column]):
+            raise self.error(column, *fault)
+        return self.frame[column]
+
+
+def _others(bad: np.ndarray) -> str:
+    count = int(bad.sum())
+    return f" (the first of {count:,} such rows)" if count > 1 else ""
+
+
+def read_table(source: TableLike, name: str = "table", *, columns: Sequence[str] | None = None) -> Table:
+    """Read a path or a frame. `name` stands for a frame in messages; `columns` names a headerless file's."""
+    if isinstance(columns, str):
+        columns = [column.strip() for column in columns.split(",")]
+    if isinstance(source, Table):
+        table = source
+    elif isinstance(source, str | os.PathLike):
+        path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on "~name.csv")
+        content = read_file(path, columns)
+        table = Table(content.frame, path.name, "polars", content.notes, content.places, content.unit)
+    else:
+        table = _from_frame(source, name)
+    check_width(table.name, table.frame.width)
+    if table.frame.is_empty():
+        raise InputError(f"{table.name} has no rows of data. Check the query or export that made it.")
+    return table if columns is None else _named(table, list(columns))
+
+
+def _named(table: Table, columns: list[str]) -> Table:
+    if not table.headerless:
+        if set(map(fold, columns)) <= set(map(fold, table.frame.columns)):
+            return table
+        raise InputError(f"{table.name} already names its columns. Leave out columns= (--columns).")
+    if len(columns) != table.frame.width:
+        raise InputError(
+            f"{table.name} has {table.frame.width} columns, but {len(columns)} names were given. Name each one."
+        )
+    check_distinct(table.name, columns)
+    return replace(table, frame=table.frame.rename(dict(zip(table.frame.columns, columns, strict=True))))
+
+
+def _from_frame(source: Any, name: str) -> Table:
+    if nw.dependencies.is_pandas_dataframe(source):
+        # An index with a name holds data, often the ids.
+        levels = [level for level in source.index.names if level is not None and level not in source.columns]
+        flat = source.reset_index(levels) if levels else source
+        names = [str(column) for column in flat.columns]
+        check_width(name, len(names))
+        check_distinct(name, names)
+        columns = [to_series(flat.iloc[:, index]).alias(column) for index, column in enumerate(names)]
+        return Table(pl.DataFrame(columns), name, "pandas", unit="index")
+    try:
+        frame = nw.from_native(source, pass_through=True)
+        frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+        if not isinstance(frame, nw.DataFrame):
+            raise InputError(
+                f"{name} is a {type(source).__name__}. Give a path, or a pandas, Polars or Arrow frame."
+            )
+        backend: Backend = "pyarrow" if nw.dependencies.is_pyarrow_table(source) else "polars"
+        return Table(frame.to_polars(), name, backend, unit="index")
+    except (pl.exceptions.PolarsError, nw.exceptions.NarwhalsError) as error:
+        raise InputError(f"{name} cannot be read: {error}") from None
+
+
+def as_backend(frame: pl.DataFrame, backend: str) -> Any:
+    """`frame` as the kind of frame that the user gave."""
+    if backend == "pyarrow":
+        return frame.to_arrow()
+    if backend != "pandas":
+        return frame
+    try:
+        return frame.to_pandas()
+    except ImportError:  # Polars converts through PyArrow, which pandas does not require.
+        return nw.from_dict(
+            {column.name: column.to_numpy() for column in frame}, backend="pandas"
+        ).to_native()
