@@ -1,0 +1,160 @@
+"""One ranker against one test under one protocol: which metrics can be told, and their values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from recausal.data.log import Log
+from recausal.data.roles import option
+from recausal.data.sorting import pair_starts
+from recausal.evaluation import measure, plots
+from recausal.evaluation.metrics import ERRORS, TOP_K, Metric
+from recausal.evaluation.rankers import Ranker
+from recausal.evaluation.ranking import Placement, place
+from recausal.evaluation.result import Measurement
+from recausal.report.blocks import Block
+
+
+@dataclass
+class Trial:
+    """`relevant` marks the test's positive rows. `among` is "test" or "all", as `evaluate` explains."""
+
+    ranker: Ranker
+    test: Log
+    relevant: np.ndarray
+    among: str
+
+    def default_metrics(self) -> list[Metric]:
+        k = 5 if self.among == "test" else min(10, self.ranker.longest_list or 10)
+        others = [Metric("uauc"), Metric("auc"), *(map(Metric, ERRORS) if self._scores_fit_outcomes else ())]
+        return [Metric(family, k) for family in TOP_K] + [each for each in others if not self._obstacle(each)]
+
+    def measure(self, metric: Metric) -> Measurement:
+        if obstacle := self._obstacle(metric):
+            return measure.cannot_tell(obstacle)
+        if metric.family in ERRORS:
+            return measure.measure_error(metric, *self._scored_rows)
+        if metric.family == "auc":
+            return measure.measure_auc(self.test.user, self.ranker.scores, self.relevant)
+        placement = self._row_placement if metric.family == "uauc" else self._placement
+        candidates_known = self.among == "test" or self.ranker.has_catalogue
+        return measure.measure_ranking(metric, placement, candidates_known=candidates_known)
+
+    def protocol(self, metrics: list[Metric]) -> str:
+        families = {metric.family for metric in metrics if not self._obstacle(metric)}
+        sentences = []
+        if families & {*TOP_K, "uauc"}:
+            if self.among == "test":
+                typical = np.median(np.bincount(self.test.user[self._pairs]))
+                sentences.append(f"Each user's own test items are ranked (a median of {typical:g} items).")
+            else:
+                sentences.append(f"Each user's positives are looked for in {self.ranker.all_items}.")
+            sentences.append("Ties are averaged over all their orders, and each user counts once.")
+        if "auc" in families:
+            sentences.append("AUC compares the test's positive and negative rows across all users.")
+        if families & set(ERRORS):
+            sentences.append("Errors are averaged over the test rows that have a score.")
+        return " ".join(sentences) or "None of the metrics can be computed from these inputs."
+
+    def notes(self, metrics: list[Metric]) -> list[str]:
+        notes = list(self.ranker.notes)
+        if self.ranker.holds_lists:
+            notes.append(
+                "The table omits many test pairs and names items outside the test, as top-k lists do. "
+                + (
+                    f'To rank only the test\'s items, score all its pairs or set {option("among")} to "test".'
+                    if self.among == "all"
+                    else "Those items are skipped, which moves the others up and flatters the lists."
+                )
+            )
+        if _per_user(metrics) and not self._placement.negatives.any():
+            notes.append(
+                "Only positives are ranked, so any order of them scores the same. "
+                "Rank items outside the test too, or use a test that has negatives."
+            )
+        longest, deepest = self.ranker.longest_list, max(metric.k for metric in metrics)
+        if self.among == "all" and longest is not None and longest < deepest:
+            notes.append(f"No list is longer than {longest}, so places beyond it count as misses.")
+        errors = any(metric.family in ERRORS and not self._obstacle(metric) for metric in metrics)
+        if errors and not self._scores_fit_outcomes:
+            notes.append("Many scores lie far outside the outcomes' range, so the errors may mean little.")
+        return notes
+
+    def counts(self, metrics: list[Metric]) -> dict[str, int]:
+        counts = {"rows": len(self.test), "users": len(self.test.users), "items": len(self.test.items)}
+        counts |= self.ranker.counts
+        if any(metric.family not in ERRORS for metric in metrics):
+            positive_users = self.test.user[self._pairs][self._relevant_pairs]
+            counts["positive_pairs"] = len(positive_users)
+            counts["users_without_positives"] = counts["users"] - len(np.unique(positive_users))
+        if Metric("uauc") in metrics and not self._obstacle(Metric("uauc")):
+            counts["users_without_negatives"] = int(np.sum(self._row_placement.negatives == 0))
+        if self.among == "all" and self.ranker.has_catalogue and _per_user(metrics):
+            counts["unreachable_positives"] = int(np.sum(~self._placement.listed))
+        return counts
+
+    def plots(self, metrics: list[Metric]) -> list[Block]:
+        blocks = plots.places_of_positives(self._placement) if _per_user(metrics) else []
+        if self.test.outcome is not None and self.ranker.covers_test and self.ranker.comparable_across_users:
+            blocks += plots.outcome_by_score(*self._scored_rows, on_scale=self._scores_fit_outcomes)
+        return blocks
+
+    def _obstacle(self, metric: Metric) -> str | None:
+        """Why the metric cannot be told, if it cannot."""
+        if metric.family in TOP_K:
+            return None
+        if metric.family in ERRORS and self.test.outcome is None:
+            return "the test has no outcomes"
+        if metric.family in ERRORS and not self.ranker.on_outcome_scale:
+            return "the scores order items, but are not on the outcome's scale"
+        if metric.family == "auc" and self.relevant.all():
+            return "the test has no negatives; uauc compares its items with all others"
+        if metric.family == "auc" and not self.ranker.comparable_across_users:
+            return "ranks cannot be compared across users; ask for uauc"
+        if not self.ranker.covers_test and (metric.family in ERRORS or self.among == "all"):
+            return "the table has no score for many test pairs"
+        return None
+
+    @cached_property
+    def _pairs(self) -> np.ndarray:
+        """The first row of each distinct pair."""
+        return np.flatnonzero(pair_starts(self.test.user, self.test.item))
+
+    @cached_property
+    def _relevant_pairs(self) -> np.ndarray:
+        return np.logical_or.reduceat(self.relevant, self._pairs)
+
+    @cached_property
+    def _placement(self) -> Placement:
+        """An item takes one place in a list, however often it was shown."""
+        if self.among == "test":
+            return place(self.test.user[self._pairs], self.ranker.scores[self._pairs], self._relevant_pairs)
+        rows = self._pairs[self._relevant_pairs]
+        return self.ranker.place_among_all(self.test.user[rows], self.test.item[rows])
+
+    @cached_property
+    def _row_placement(self) -> Placement:
+        """For AUC each impression is a trial of its own."""
+        if self.among == "all" or len(self._pairs) == len(self.test):
+            return self._placement
+        return place(self.test.user, self.ranker.scores, self.relevant)
+
+    @cached_property
+    def _scored_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        assert self.test.outcome is not None
+        scored = self.ranker.scores > -np.inf
+        return self.test.user[scored], self.ranker.scores[scored], self.test.outcome[scored]
+
+    @cached_property
+    def _scores_fit_outcomes(self) -> bool:
+        """Whether the scores look like predictions of the outcome. A table does not say so itself."""
+        if self._obstacle(Metric("rmse")):
+            return False
+        _, score, outcome = self._scored_rows
+        margin = np.ptp(outcome) / 4
+        return bool(np.mean((score >= outcome.min() - margin) & (score <= outcome.max() + margin)) >= 0.95)
+
+
+def _per_user(metrics: list[Metric]) -> bool:
+    return any(metric.family in (*TOP_K, "uauc") for metric in metrics)
