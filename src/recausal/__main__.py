@@ -1,0 +1,6 @@
+"""`python -m recausal`."""
+
+from recausal.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Joins the commands, and turns what stops them into a message and an exit code."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+import recausal
+from recausal.cli import dataset, demo, evaluate, export, methods, predict, recommend, show, split, train
+from recausal.cli.output import tell
+from recausal.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
+) -> None:
+    """Learn what users really like from a biased log, and say honestly how good a recommender is.
+
+    \b
+    Example:
+      recausal demo
+      recausal train ratings.csv --out shop.model
+      recausal recommend shop.model --for u42
+    """
+    if version or context.invoked_subcommand is None:
+        print(f"recausal {recausal.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+                command(**arguments)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has what it wanted. Python flushes once more on exit, which must not fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (InputError, OSError) as error:
+            tell(f"Error: {error}")
+            raise typer.Exit(2) from None
+
+    return run
+
+
+for _command in (
+    demo.demo,
+    train.train,
+    recommend.recommend,
+    predict.predict,
+    evaluate.evaluate,
+    show.show,
+    export.export,
+    methods.methods,
+    split.split,
+    dataset.dataset,
+):
+    app.command()(_guarded(_command))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # An id that the terminal's encoding lacks must not cost the user their result.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(arguments, prog_name="recausal")

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recausal.cli.output import check_outputs, emit_table, tell
+
+PARTS = ("log", "random", "user_features", "item_features")
+
+
+def dataset(
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="coat, yahoo-r3, kuairand, kuairec or movielens.")
+    ],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where you unpacked its published files.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the tables.")],
+) -> None:
+    """Turn a public dataset into log.csv, random.csv, user_features.csv and item_features.csv.
+
+    Example: recausal dataset coat ~/Downloads/coat --out coat
+    """
+    paths = {part: out / f"{part}.csv" for part in PARTS}
+    check_outputs(tables=list(paths.values()))
+    from recausal.data.datasets import read_dataset
+
+    found = read_dataset(name, folder)
+    for part, path in paths.items():
+        if (frame := getattr(found, part)) is not None:
+            emit_table(frame, path)
+    tell(found.note)

@@ -1,0 +1,21 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recausal.cli import options
+from recausal.cli.output import tell
+
+
+def export(
+    model: options.Model,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for users.parquet and items.parquet.")],
+) -> None:
+    """Write a model's ids and vectors, for a vector index.
+
+    Example: recausal export shop.model --out vectors
+    """
+    from recausal.models.recommender import load
+
+    load(model).export(out)
+    tell(f"Wrote users.parquet and items.parquet to {out}")

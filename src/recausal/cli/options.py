@@ -1,0 +1,45 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def file_option(help: str) -> Any:
+    return typer.Option(metavar="FILE", help=help)
+
+
+def column_option(holds: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=f"The column of {holds}.")
+
+
+def names(listed: str | None) -> list[str] | None:
+    """The names in a comma-separated list."""
+    return None if listed is None else [name.strip() for name in listed.split(",")]
+
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by `recausal train`.")]
+Log = Annotated[Path, typer.Argument(metavar="LOG", help="A table of ratings, events or impressions.")]
+
+User = Annotated[str | None, column_option("user ids")]
+Item = Annotated[str | None, column_option("item ids")]
+Outcome = Annotated[str | None, column_option("ratings or clicks")]
+Time = Annotated[str | None, column_option("times")]
+Kind = Annotated[
+    str | None,
+    typer.Option("--kind", metavar="KIND", help="What a row means: ratings, events or impressions."),
+]
+Columns = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="Names for a file with no header, as in user,item,rating.")
+]
+
+UserFeatures = Annotated[Path | None, file_option("A table with one row of features per user.")]
+ItemFeatures = Annotated[Path | None, file_option("A table with one row of features per item.")]
+History = Annotated[Path | None, file_option("A log of users whom the model has not seen.")]
+Repeat = Annotated[bool, typer.Option("--repeat", help="Also recommend items that a user already has.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
+
+TableOut = Annotated[Path | None, file_option("Write the table here, instead of CSV to stdout.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Report = Annotated[Path | None, file_option("Also write an HTML report with plots.")]

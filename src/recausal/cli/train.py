@@ -1,0 +1,99 @@
+from collections.abc import Container
+from inspect import signature
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from recausal.cli import options
+from recausal.cli.options import column_option, file_option
+from recausal.cli.output import check_outputs, emit_result, tell
+from recausal.errors import InputError
+
+
+def train(
+    log: options.Log,
+    out: Annotated[Path, file_option("Where to save the model.")],
+    random: Annotated[
+        Path | None, file_option("A sample of outcomes under uniformly random exposure.")
+    ] = None,
+    user_features: options.UserFeatures = None,
+    item_features: options.ItemFeatures = None,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="One of `recausal methods`, or auto to choose among them.")
+    ] = "auto",
+    backbone: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model that the method fits.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Fix a setting; the others are tuned. Repeatable."),
+    ] = None,
+    tune: Annotated[bool, typer.Option(help="Search for the best settings.")] = True,
+    trials: Annotated[int | None, typer.Option(min=1, metavar="N", help="Settings to try in tuning.")] = None,
+    seed: options.Seed = 0,
+    threads: Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use.")] = None,
+    repeat: options.Repeat = False,
+    kind: options.Kind = None,
+    columns: options.Columns = None,
+    user: options.User = None,
+    item: options.Item = None,
+    outcome: options.Outcome = None,
+    time: options.Time = None,
+    position: Annotated[str | None, column_option("positions in the list shown")] = None,
+    exposure: Annotated[str | None, column_option("probabilities that a pair is in the log")] = None,
+    propensity: Annotated[str | None, column_option("the logging policy's probabilities")] = None,
+    progress: Annotated[bool, typer.Option(help="Show the progress of long work.")] = True,
+    json: options.Json = False,
+    report: options.Report = None,
+) -> None:
+    """Fit a model to a log, save it, and say how far to trust it.
+
+    Example: recausal train ratings.csv --random sample.csv --out shop.model --report shop.html
+    """
+    check_outputs(out, report, inputs=[log, random, user_features, item_features])
+    from recausal.training.train import train
+
+    model = train(
+        log,
+        random=random,
+        user_features=user_features,
+        item_features=item_features,
+        method=method,
+        backbone=backbone,
+        tune=tune,
+        trials=trials,
+        seed=seed,
+        threads=threads,
+        repeat=repeat,
+        kind=kind,
+        columns=options.names(columns),
+        user=user,
+        item=item,
+        outcome=outcome,
+        time=time,
+        position=position,
+        exposure=exposure,
+        propensity=propensity,
+        progress=progress,
+        **_parse_settings(settings or [], taken=signature(train).parameters.keys() - {"settings"}),
+    )
+    model.save(out)
+    tell(f"Saved the model to {out}")
+    emit_result(model, json, report)
+
+
+def _parse_settings(assignments: list[str], taken: Container[str]) -> dict[str, Any]:
+    """Values stay text: the method's settings class knows their types."""
+    settings = {}
+    for assignment in assignments:
+        key, _, value = (part.strip() for part in assignment.partition("="))
+        key = key.replace("-", "_")
+        if not key or not value:
+            raise InputError(f"--set takes KEY=VALUE, as in --set factors=32, but got {assignment!r}.")
+        if key in taken:
+            raise InputError(f"{key!r} is not a setting of a method. Use --{key.replace('_', '-')} instead.")
+        if key in settings:
+            raise InputError(f"--set gives {key!r} twice. Keep one.")
+        settings[key] = value
+    return settings
