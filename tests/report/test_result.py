@@ -68,7 +68,7 @@ class Page(HTMLParser):
 def test_text_leads_with_the_conclusion_and_skips_plots():
     text = str(Everything("Title"))
     assert text.startswith("Title\n=====\n\nIt works")
-    assert re.search(r"Title +12,345 +0\.500 \(0\.400 to 0\.600\)\n +0\.25 +cannot tell \(Title\)", text)
+    assert re.search(r"Title +12,345 +0\.500 \(0\.400 to 0\.600\)\n +0\.250 +cannot tell \(Title\)", text)
     assert "Only in pages" not in text
 
 

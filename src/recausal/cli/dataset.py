@@ -15,7 +15,9 @@ def dataset(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where you unpacked its published files.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the tables.")],
 ) -> None:
-    """Turn a public dataset into log.csv, random.csv, user_features.csv and item_features.csv.
+    """Turn a downloaded public dataset into plain tables.
+
+    Writes those of log.csv, random.csv, user_features.csv and item_features.csv that it has.
 
     Example: recausal dataset coat ~/Downloads/coat --out coat
     """

@@ -15,7 +15,7 @@ def demo(
     json: options.Json = False,
     report: options.Report = None,
 ) -> None:
-    """See what debiasing recovers in a simulated shop whose truth is known.
+    """See what debiasing recovers in a simulated shop.
 
     Example: recausal demo --out shop
     """

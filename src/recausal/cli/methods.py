@@ -4,7 +4,7 @@ from recausal.cli import options
 
 
 def methods(json: options.Json = False) -> None:
-    """List the methods that `train --method` takes, and what each needs.
+    """List the training methods and what each needs.
 
     Example: recausal methods --json
     """

@@ -1,7 +1,6 @@
 """From placements and scores to metrics with intervals, each beside what guessing would score."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -30,13 +29,7 @@ def measure_ranking(metric: Metric, placement: Placement, *, candidates_known: b
     estimate = mean_estimate(values, bounds=(0, 1))
     if not candidates_known:
         return Measurement(estimate, len(values))
-    all_tied = replace(
-        placement,
-        above=np.zeros_like(placement.above),
-        tied=(placement.positives + placement.negatives)[placement.user],
-        listed=np.ones_like(placement.listed),
-    )
-    chance = all_tied.per_user(metric)[defined]
+    chance = placement.shuffled().per_user(metric)[defined]
     gain = mean_estimate(values - chance, bounds=(-1, 1))
     return Measurement(estimate, len(values), float(chance.mean()), gain)
 

@@ -1,11 +1,9 @@
 """Plots that show more of an evaluation than its metrics do."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from recausal.evaluation.ranking import Placement
-from recausal.report.blocks import Bars, Block, Lines, Series
+from recausal.report.blocks import Block, Lines, Series
 from recausal.stats.intervals import mean_estimate
 
 MOST_BINS = 10
@@ -36,25 +34,27 @@ def outcome_by_score(
     return [Lines("Outcome by score", series, "score", "mean outcome", diagonal=on_scale, caption=caption)]
 
 
-def places_of_positives(placement: Placement) -> list[Block]:
-    """The share of positives at each depth of the ranking, with ties spread over the places they span."""
-    if not len(placement.user):
+def positives_by_depth(placement: Placement, *, candidates_known: bool) -> list[Block]:
+    """The share of all positives that lists of each length reach, beside a random order's if known."""
+    deepest = np.max((placement.above + placement.tied) * placement.listed, initial=0)
+    if deepest < 2:
         return []
-    deepest = np.max((placement.above + placement.tied) * placement.listed)
-    depths = [0, 1, 3, 10, 30, 100, 300, 1000, 10_000, 100_000, 1_000_000]
-    depths = [depth for depth in depths if depth < deepest] + [int(deepest)]
-    reached = [
-        np.mean(placement.listed * np.clip((k - placement.above) / placement.tied, 0, 1)) for k in depths
-    ]
-    places = [f"{first + 1}+" if first + 1 < last else str(last) for first, last in pairwise(depths)]
-    shares = 100 * np.append(np.diff(reached), 1 - reached[-1])
+    depths = np.unique(np.geomspace(1, deepest, 30).round())
+
+    def curve(of: Placement) -> Series:
+        found = np.flatnonzero(of.listed)
+        above, tied = of.above[found], of.tied[found]
+        return Series(depths, [100 * np.clip((k - above) / tied, 0, 1).sum() / len(of.user) for k in depths])
+
+    series = {"these scores": curve(placement)}
+    if candidates_known:
+        series["a random order"] = curve(placement.shuffled())
     return [
-        Bars(
-            "Where the positives are ranked",
-            [*places, "none"],
-            {"positives": shares},
-            "place in the user's ranking",
-            "% of positives",
-            caption="A bar runs up to the next one's first place. Positives in no list are under 'none'.",
+        Lines(
+            "Positives found, by length of list",
+            series,
+            "items per user",
+            "% of all positives",
+            log_x=bool(deepest > 50),
         )
     ]

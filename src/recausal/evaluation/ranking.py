@@ -1,7 +1,7 @@
 """Ranking metrics on arrays. Each is its exact mean over all orders of the tied items."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,15 @@ class Placement:
     @property
     def positives(self) -> np.ndarray:
         return np.bincount(self.user, minlength=len(self.negatives))
+
+    def shuffled(self) -> "Placement":
+        """What a random order of the same items gives on average, which is a tie of them all."""
+        return replace(
+            self,
+            above=np.zeros_like(self.above),
+            tied=(self.positives + self.negatives)[self.user],
+            listed=np.ones_like(self.listed),
+        )
 
     def per_user(self, metric: Metric) -> np.ndarray:
         """NaN for a user with nothing relevant, and for AUC also with nothing else."""

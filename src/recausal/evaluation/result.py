@@ -10,7 +10,7 @@ from recausal.errors import suggestion
 from recausal.evaluation.metrics import ERRORS, Metric
 from recausal.report.blocks import Block, Grid, Heading, Intervals, Notes, Text
 from recausal.report.result import Result
-from recausal.report.wording import counted
+from recausal.report.wording import cell_text, counted
 from recausal.stats.estimate import Estimate
 
 # Each count that is not zero gets a row, so that nothing is dropped or patched silently.
@@ -84,12 +84,12 @@ class Evaluation(Result):
             return f"Cannot tell {metric.label}: {found.estimate.reason}."
         figure = f"{metric.label} is {found.estimate}"
         if found.gain is None:
-            return f"{figure[0].upper()}{figure[1:]}." if metric.family != "ndcg" else f"{figure}."
+            return f"On this test, {figure}."
         verdict = "not clearly better than"
         if found.gain.excludes(0):
             verdict = "better than" if float(found.gain) > 0 else "worse than"
         guess = "always predicting the test's average" if metric.family in ERRORS else "a random order"
-        return f"The scores are {verdict} {guess}: {figure}, against {found.baseline:.3f}."
+        return f"The scores are {verdict} {guess}: {figure}, against {cell_text(found.baseline)}."
 
     def blocks(self) -> list[Block]:
         grid = Grid(

@@ -38,8 +38,7 @@ class Trial:
         if metric.family == "auc":
             return measure.measure_auc(self.test.user, self.ranker.scores, self.relevant)
         placement = self._row_placement if metric.family == "uauc" else self._placement
-        candidates_known = self.among == "test" or self.ranker.has_catalogue
-        return measure.measure_ranking(metric, placement, candidates_known=candidates_known)
+        return measure.measure_ranking(metric, placement, candidates_known=self._candidates_known)
 
     def protocol(self, metrics: list[Metric]) -> str:
         families = {metric.family for metric in metrics if not self._obstacle(metric)}
@@ -95,7 +94,9 @@ class Trial:
         return counts
 
     def plots(self, metrics: list[Metric]) -> list[Block]:
-        blocks = plots.places_of_positives(self._placement) if _per_user(metrics) else []
+        blocks = []
+        if _per_user(metrics):
+            blocks += plots.positives_by_depth(self._placement, candidates_known=self._candidates_known)
         if self.test.outcome is not None and self.ranker.covers_test and self.ranker.comparable_across_users:
             blocks += plots.outcome_by_score(*self._scored_rows, on_scale=self._scores_fit_outcomes)
         return blocks
@@ -115,6 +116,10 @@ class Trial:
         if not self.ranker.covers_test and (metric.family in ERRORS or self.among == "all"):
             return "the table has no score for many test pairs"
         return None
+
+    @property
+    def _candidates_known(self) -> bool:
+        return self.among == "test" or self.ranker.has_catalogue
 
     @cached_property
     def _pairs(self) -> np.ndarray:

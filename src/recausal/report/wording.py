@@ -26,7 +26,8 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, Integral):
         return f"{cell:,}"
     if isinstance(cell, Real):
-        return f"{cell:,.0f}" if abs(float(cell)) >= 1000 else f"{cell:z.4g}"
+        size = abs(float(cell))
+        return format(cell, ",.0f" if size >= 1000 else ".3f" if 0.01 <= size < 10 else "z.4g")
     return printable(cell)
 
 
