@@ -110,6 +110,13 @@ def test_lists_against_events():
     assert "negative" in result["auc"].reason
 
 
+def test_the_depth_curve_spreads_ties():
+    test = table("u a 1, u b 1, u c 0, u d 0", "click")
+    (plot,) = rc.evaluate(table("u a 3, u b 2, u c 2, u d 1", "score"), test).plots
+    assert plot.series["these scores"].y == pytest.approx([50, 75, 100])
+    assert plot.series["a random order"].y == pytest.approx([25, 50, 75])
+
+
 def test_scoring_only_the_positives_is_called_out():
     events = table("u1 a, u1 b, u2 b")
     assert "Only positives are ranked" in " ".join(rc.evaluate(events.with_columns(score=1), events).notes)

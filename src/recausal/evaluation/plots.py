@@ -39,12 +39,14 @@ def positives_by_depth(placement: Placement, *, candidates_known: bool) -> list[
     deepest = np.max((placement.above + placement.tied) * placement.listed, initial=0)
     if deepest < 2:
         return []
-    depths = np.unique(np.geomspace(1, deepest, 30).round())
+    depths = np.unique(np.geomspace(1, deepest, 60).round().astype(int))
 
     def curve(of: Placement) -> Series:
-        found = np.flatnonzero(of.listed)
-        above, tied = of.above[found], of.tied[found]
-        return Series(depths, [100 * np.clip((k - above) / tied, 0, 1).sum() / len(of.user) for k in depths])
+        # Each positive is spread evenly over the places that its tie spans.
+        share, size = of.listed / of.tied / len(of.user), int(np.max(of.above + of.tied)) + 1
+        change = np.bincount(of.above, share, size) - np.bincount(of.above + of.tied, share, size)
+        reached = np.cumsum(np.cumsum(change))
+        return Series(depths, 100 * reached[np.minimum(depths, size) - 1])
 
     series = {"these scores": curve(placement)}
     if candidates_known:
