@@ -37,4 +37,7 @@ def test_blocks_agree_with_ranking_every_cell(monkeypatch, repeat):
     )
     for name in METRICS:
         np.testing.assert_allclose(placement.per_user(Metric.parse(name)), expected[name])
+    guessed = per_user_metrics(cells[0], np.where(left_out, -np.inf, 0)[cells], relevant[cells], METRICS)
+    for name in METRICS:
+        np.testing.assert_allclose(placement.shuffled().per_user(Metric.parse(name)), guessed[name])
     assert max(asked) == 4

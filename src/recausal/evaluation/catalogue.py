@@ -43,7 +43,7 @@ def place_in_catalogue(
                 wanted = np.where(item_rows[mine] >= 0, scores[item_rows[mine]], -np.inf)
                 above[mine], tied[mine], listed[mine], negatives[index] = _place_one(scores, wanted)
             work.advance(len(block))
-    return Placement(user, above, tied, listed, negatives)
+    return Placement(user, above, tied, listed, negatives, unlisted_are_barred=True)
 
 
 def _place_one(scores: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:

@@ -19,6 +19,7 @@ class Placement:
     tied: np.ndarray  # how many score the same, itself included
     listed: np.ndarray  # False if it has no score: it comes last, and is a miss at any depth
     negatives: np.ndarray  # per user, how many ranked items are not relevant
+    unlisted_are_barred: bool = False  # whether no order at all could have listed them
 
     @property
     def positives(self) -> np.ndarray:
@@ -26,11 +27,13 @@ class Placement:
 
     def shuffled(self) -> "Placement":
         """What a random order of the same items gives on average, which is a tie of them all."""
+        listed = self.listed | (not self.unlisted_are_barred)
+        candidates = (self._sum(listed).astype(np.int64) + self.negatives)[self.user]
         return replace(
             self,
-            above=np.zeros_like(self.above),
-            tied=(self.positives + self.negatives)[self.user],
-            listed=np.ones_like(self.listed),
+            above=np.where(listed, 0, self.above),
+            tied=np.where(listed, candidates, self.tied),
+            listed=listed,
         )
 
     def per_user(self, metric: Metric) -> np.ndarray:
