@@ -93,7 +93,7 @@ def _coat(folder: Path) -> Dataset:
         random=_coat_ratings(_require(folder, "test.ascii")[0]),
         user_features=_coat_features(folder, "user"),
         item_features=_coat_features(folder, "item"),
-        note="Coat: ratings from 1 to 5 of coats that users chose (log) and of coats drawn at random (random). "
+        note="Coat: ratings from 1 to 5 of coats that users chose (log) and of random coats (random). "
         "Some pairs are in both. The propensities that come with it are estimates, so they are left out.",
     )
 
@@ -208,7 +208,7 @@ def _movielens(folder: Path) -> Dataset:
         log=log,
         user_features=users,
         item_features=movies,
-        note="MovieLens: ratings of films that users chose. It has no random sample to verify a correction on.",
+        note="MovieLens: ratings of films that users chose. It has no random sample to check a correction.",
     )
 
 

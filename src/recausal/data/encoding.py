@@ -9,12 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from scipy import sparse
 
 from recausal.data import values
-from recausal.data.tables import Table, fold
+from recausal.data.tables import Table
 
 MAX_LEVELS = 1000
 _LIMIT = 5.0  # Standard deviations; keeps one wild value from deciding a score.
 _CODE_NAME = re.compile(
-    r"(?:^|_)(?:id|code|type|category|zip|zipcode|postcode)$|^onehot|^[a-z]{4,}(?<!pa)id$"
+    r"(?:^|_)(?:id|code|type|category|zip|zipcode|postcode|postalcode)$|^onehot|^[a-z]{4,}(?<!pa)id$"
 )
 _TAG_NAME = re.compile(r"(?:^|_)(?:tags?|genres?|categories|keywords|labels|topics|ids|list|feat)$")
 _UNIT = r"^[$€£¥]\s*|\s*[$€£¥%]$|\s+\p{L}{1,8}$"
@@ -123,9 +123,8 @@ def learn_column(table: Table, column: str) -> Quantity | Levels | str:
     if not present.any():
         return "empty"
     words = re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column)).lower().strip("_")
-    if _TAG_NAME.search(words) or _CODE_NAME.search(words) or fold(column) in ("zipcode", "postalcode"):
-        kind = "number" if set(_text(series.filter(present)).unique()) <= {"0", "1"} else None
-        kind = "number" if series.dtype == pl.Boolean or _is_truth(series.filter(present)) else kind
+    if (_TAG_NAME.search(words) or _CODE_NAME.search(words)) and _may_be_codes(series.filter(present)):
+        kind = None
     else:
         kind = _quantity_kind(table, column, present)
     if kind is None:
@@ -139,8 +138,11 @@ def learn_column(table: Table, column: str) -> Quantity | Levels | str:
     return Quantity(kind="date" if kind == "date" else "number", column=column, scale=scale, gaps=gaps)
 
 
-def _is_truth(series: pl.Series) -> bool:
-    return set(_text(series).str.to_lowercase().unique()) <= {"true", "false", "yes", "no"}
+def _may_be_codes(series: pl.Series) -> bool:
+    """Flags and fractions are numbers, whatever their column is called."""
+    text = _text(series.unique())
+    is_flag = set(text) <= {"0", "1", "true", "false", "yes", "no"}
+    return not is_flag and text.str.contains(r"^-?\d*\.\d+$").sum() * 2 <= len(text)
 
 
 def _quantity_kind(table: Table, column: str, present: pl.Series) -> str | None:
@@ -153,13 +155,14 @@ def _quantity_kind(table: Table, column: str, present: pl.Series) -> str | None:
     text = series.cast(pl.String)
     if text.str.contains(r"^0\d+$").any():
         return None  # Leading zeros mark codes.
-    dates = text.str.contains(values.DATE_LIKE).fill_null(False)
-    fits = dates if dates.any() else table.parsed(column, _parse_amounts).is_not_null()
-    misfits, kinds = (present & ~fits).sum(), text.filter(present & fits).n_unique()
-    if misfits == 0 or (misfits == 1 and kinds > 1) or (misfits <= 0.02 * present.sum() and kinds > 20):
-        if not dates.any() and text.str.contains(r"^\d+,\d+,\d\d?(?:,|$)").any():
+    kind, fits = "date", text.str.contains(values.DATE_LIKE).fill_null(False)
+    if fits.sum() * 2 <= present.sum():
+        if text.str.contains(r"^\d+,\d+,\d\d?(?:,|$)").any():
             return None  # Lists of integer tags, most of which look like decimals.
-        return "date" if dates.any() else "number"
+        kind, fits = "number", table.parsed(column, _parse_amounts).is_not_null()
+    misfits, distinct = int((present & ~fits).sum()), text.filter(present & fits).n_unique()
+    if misfits == 0 or (misfits == 1 and distinct > 2) or (50 * misfits <= present.sum() and distinct > 20):
+        return kind
     return None
 
 
@@ -218,15 +221,15 @@ def _learn_levels(series: pl.Series, kind: str, separator: str | None, least: fl
 
 
 def _text(series: pl.Series) -> pl.Series:
-    """Values as levels, so that 9, 9.0 and "9" are one level."""
+    """Values as levels: 9, 9.0 and "9" are one level, and so are "Red", "red" and "red."."""
     if series.dtype.is_float():
         series = series.fill_nan(None)
     elif series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object, pl.Duration):
         series = pl.Series(
             [None if cell is None else str(cell) for cell in series.to_list()], dtype=pl.String
         )
-    text = series.cast(pl.String).str.strip_chars().str.normalize("NFC")
-    return text.str.replace(r"^(-?\d+)\.0+$", "${1}").replace("", None)
+    text = series.cast(pl.String).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    return text.str.replace(r"^(-?\d+)\.0+$|(\w)\.$", "${1}${2}").replace("", None)
 
 
 def _cells(series: pl.Series, kind: str, separator: str | None) -> pl.DataFrame:

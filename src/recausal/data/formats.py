@@ -68,7 +68,9 @@ def _read_workbook(data: bytes, name: str, columns: Sequence[str] | None) -> Con
         )
         book = fastexcel.read_excel(data)
         sheets = (book.load_sheet(s, header_row=None, skip_rows=0, dtypes="string") for s in book.sheet_names)
-        sheet = next((sheet for sheet in sheets if sheet.width and sheet.visible == "visible"), None)
+        filled = [sheet for sheet in sheets if sheet.width and sheet.visible == "visible"]
+        # A cover sheet often comes first, with a single column or row of text.
+        sheet = max(filled, key=lambda sheet: min(sheet.width, sheet.height, 2), default=None)
         if sheet is None:
             raise InputError(f"{name} is empty. Export it again.")
         text = sheet.to_polars()

@@ -1,6 +1,6 @@
 """The one mapping between users' ids and row numbers.
 
-An id is its text. An integer, a whole float and their plain decimal spelling are the same id; `007` is another.
+An id is its text. An integer, a whole float and their decimal spelling are one id; `007` is another.
 """
 
 from collections.abc import Iterable, Mapping
@@ -36,9 +36,10 @@ class Vocabulary:
         """The ids in any of `series`. They are given back in the first one's type."""
         labels = _joined([_distinct(_plain(part)) for part in series])
         if labels.dtype == pl.String:
-            frame = pl.DataFrame({"number": _integers(labels), "key": _keys(labels), "id": labels})
+            keys = _keys(labels)
+            frame = pl.DataFrame({"number": _integers(keys), "key": keys, "id": labels})
             frame = frame.sort(pl.all(), nulls_last=True).unique("key", keep="first", maintain_order=True)
-            labels = frame["id" if frame["number"].has_nulls() else "number"]
+            labels = frame["id" if _integers(frame["id"]).has_nulls() else "number"]
         elif len(series) > 1:
             labels = labels.unique().sort()
         dtype = "Categorical" if series[0].dtype == pl.Enum else str(series[0].dtype.base_type())
@@ -59,9 +60,7 @@ class Vocabulary:
         if ids.is_empty() or not len(self):
             return np.full(len(ids), -1, np.int32)
         if ids.dtype == pl.String:
-            distinct = ids.unique()
-            keys = _keys(distinct) if self._labels.dtype == pl.String else _integers(distinct)
-            return self._find(keys)[ids.cast(pl.Enum(distinct)).to_physical().to_numpy()]
+            return self._text_rows(ids)
         if self._labels.dtype == pl.String:
             return self.rows(ids.cast(pl.String))
         if self._lookup is None:
@@ -74,8 +73,9 @@ class Vocabulary:
     def require_any(self, series: pl.Series, rows: np.ndarray, what: str) -> None:
         """Refuse several ids of which none is known, which means another spelling or the wrong column."""
         if len(rows) > 1 and len(self) and rows.max() < 0 and (count := series.n_unique()) > 1:
+            what = what.removesuffix(" ids").removesuffix("s")
             raise InputError(
-                f"None of the {count:,} {what.removesuffix(' ids').removesuffix('s')} ids is known: one of them "
+                f"None of the {count:,} {what} ids is known: one of them "
                 f"is {series[0]!r}, while a known id is {self.ids([0])[0]!r}. "
                 "Check that this is the right column and that the ids are spelled alike."
             )
@@ -139,6 +139,16 @@ class Vocabulary:
         lookup = np.full(numbers.max() + 2, -1, np.int32)
         lookup[numbers] = np.arange(len(numbers))
         return lookup
+
+    def _text_rows(self, ids: pl.Series) -> np.ndarray:
+        rows = np.full(len(ids), -1, np.int32)
+        if len(ids) > len(self):  # A long column is mostly spelled exactly like the labels.
+            codes = ids.cast(pl.Enum(self._labels.cast(pl.String)), strict=False).to_physical()
+            rows = codes.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+        if len(rest := np.flatnonzero(rows < 0)):
+            keys = _keys(ids.gather(rest))
+            rows[rest] = self._find(keys if self._labels.dtype == pl.String else _integers(keys))
+        return rows
 
     def _find(self, keys: pl.Series) -> np.ndarray:
         rows = pl.int_range(len(self), dtype=pl.Int32, eager=True)
@@ -216,15 +226,15 @@ def _plain(series: pl.Series) -> pl.Series:
     return series.cast(pl.String)
 
 
-def _integers(text: pl.Series) -> pl.Series:
+def _integers(text: pl.Series, dtype: Any = pl.Int64) -> pl.Series:
     """The integer that each text spells in plain decimal, or null."""
-    numbers = text.cast(pl.Int64, strict=False)
+    numbers = text.cast(dtype, strict=False)
     return numbers.set((numbers.cast(pl.String) != text).fill_null(False), None)
 
 
 def _keys(text: pl.Series) -> pl.Series:
-    """An accent is the same whether it is stored with its letter or, as macOS does, after it."""
-    return text.str.normalize("NFC")
+    """Ids without what cannot be seen: padding, no-break spaces, and how accents are stored."""
+    return text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True).str.strip_chars(" \t")
 
 
 def _is_dense(numbers: np.ndarray) -> bool:
@@ -253,7 +263,9 @@ def _as_type(labels: pl.Series, dtype: Any) -> pl.Series | None:
     if dtype in (pl.String, pl.Categorical, pl.Enum):
         ids = labels.cast(pl.String).cast(dtype, strict=False)
     elif dtype.is_integer() or dtype.is_float():
-        ids = (_integers(labels) if labels.dtype == pl.String else labels).cast(dtype, strict=False)
+        ids = (_integers(labels, pl.Int128) if labels.dtype == pl.String else labels).cast(
+            dtype, strict=False
+        )
     else:
         return None
     return None if ids.has_nulls() or (dtype.is_float() and faulty_id(ids)) else ids

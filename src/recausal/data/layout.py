@@ -14,6 +14,7 @@ MAX_COLUMNS = 20_000
 SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 30
 _VALUE = re.compile(rf"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?$|{DATE_LIKE}|(?i:true|false)$")
+_KEY_NAME = re.compile(r"(?i:(?:.*[_ ]|user|item)?id|name|title|user|item)|[a-zA-Z]*[a-z]I[dD]")
 _FOOTER = re.compile(r"(?i)((grand )?totals?|sum):?|```")
 
 Row = Sequence[str | None]
@@ -106,7 +107,8 @@ def _title_rows(rows: Sequence[Row], places: pl.Series) -> int:
         above = max(sum(map(bool, title)) for title in rows[:top])
         apart = places[top] > places[top - 1] + 1
         if any(map(_is_value, row)):  # No header, so the rows above may be data with gaps.
-            return top if above == 1 and apart else 0
+            titles = (next(filter(None, title)) for title in rows[:top])
+            return top if above == 1 and (apart or all(re.search("[ #`=]", t) for t in titles)) else 0
         return top if apart or above * 2 <= len(used) or any(map(_is_value, rows[top + 1])) else 0
     return 0
 
@@ -115,9 +117,12 @@ def _is_header(rows: Sequence[Row], where: str) -> bool:
     """Whether the first row names the columns, judged by how it differs from the rows below."""
     top = rows[0]
     below = [[cell for row in rows[1:] if row != top and (cell := row[index])] for index in range(len(top))]
-    for cell, cells in zip(top, below, strict=True):
+    columns = list(zip(top, below, strict=True))
+    if any(cell and _KEY_NAME.fullmatch(cell) and cell not in cells for cell, cells in columns):
+        return True
+    for cell, cells in columns:
         is_word = cell and cell.lower() not in GAPS and not _is_value(cell) and not re.search(r"\d\d\d", cell)
-        if is_word and cells and all(map(_is_value, cells)):
+        if is_word and cells and all(map(_is_value, cells)) and not _is_value(top[0]):
             return True
     numbered = [int(cell) for cell in top if cell and cell.isdecimal() and len(cell) < 6]
     if len(numbered) >= 3 and all(b == a + 1 for a, b in pairwise(numbered)):
@@ -130,7 +135,7 @@ def _is_header(rows: Sequence[Row], where: str) -> bool:
             return True  # An id and a vector.
     if any(map(_is_value, top)):
         return False
-    return top[0] not in below[0] and not any(map(_like_ids, top[:2], below))
+    return not any(cell in cells for cell, cells in columns) and not any(map(_like_ids, top[:2], below))
 
 
 def _like_ids(cell: str | None, cells: Sequence[str]) -> bool:

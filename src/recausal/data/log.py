@@ -172,7 +172,7 @@ def _read_detail(table: Table, role: str, column: str) -> np.ndarray:
 def _unnamed_outcome(
     table: Table, found: Mapping[str, str], kind: str | None, declined: bool
 ) -> dict[str, str]:
-    """The outcome of a table where none has a usual name. Guessing events could turn non-clicks into likes."""
+    """The outcome of a table where none has a usual name. A guess could turn non-clicks into likes."""
     if kind == "events" or (declined and kind is None):
         return {}
     others = [column for column in table.frame.columns if column not in found.values()]

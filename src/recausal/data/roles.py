@@ -80,7 +80,7 @@ def find_roles(
         if role not in found:
             raise InputError(
                 f"{table.name}: no column is recognised as the {role} among {listed(table.frame.columns)}. "
-                f"Name it with {option(role)}, or, if the file has no header, name all with {option('columns')}."
+                f"Name it with {option(role)}, or name a headerless file's with {option('columns')}."
             )
     return {role: found[role] for role in wanted if role in found}
 

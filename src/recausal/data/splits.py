@@ -41,7 +41,7 @@ def split(
     """
     _check(test, by, seed)
     source = read_table(table, "log", columns=columns)
-    log = read_log(source, kind=kind, **roles)
+    log = read_log(source, source.name, kind=kind, columns=None, **roles)
     # The table's own rows are divided, since the log lacks superseded ratings and non-events.
     if by == "time":
         held = _latest(source.times(log.roles[TIME]) if TIME in log.roles else None, test, source.name)
@@ -77,7 +77,7 @@ def _check(share: float, by: str, seed: int) -> None:
 def _pairs(user: np.ndarray, item: np.ndarray, share: float, by: str, seed: int) -> np.ndarray:
     rng = np.random.default_rng(seed)
     starts = pair_starts(user, item)
-    pairs = np.count_nonzero(starts)
+    pairs = int(np.count_nonzero(starts))
     if pairs < 2:
         return np.zeros(len(user), bool)
     if by == "user":

@@ -145,7 +145,7 @@ def _named(table: Table, columns: list[str]) -> Table:
         raise InputError(f"{table.name} already names its columns. Leave out columns= (--columns).")
     if len(columns) != table.frame.width:
         raise InputError(
-            f"{table.name} has {table.frame.width} columns, but {len(columns)} names were given. Name each one."
+            f"{table.name} has {table.frame.width} columns, but {len(columns)} names are given. Name each."
         )
     check_distinct(table.name, columns)
     return replace(table, frame=table.frame.rename(dict(zip(table.frame.columns, columns, strict=True))))

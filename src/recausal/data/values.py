@@ -18,8 +18,8 @@ _CLOCKS = ["", " %I:%M:%S %p", " %I:%M %p"] + [
     for joint in " T"
 ]
 DATE_LIKE = (
-    r"^(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|(?:\w{3}, )?\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}"
-    r"|[A-Za-z]{3,9} \d\d?,? \d{4})(?:[ T]\d\d?:.*)?$"
+    r"^(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d"
+    r"|(?:\w{3}, )?\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d\d?,? \d{4})(?:[ T]\d\d?:.*)?$"
 )
 
 
@@ -96,8 +96,7 @@ def parse_times(series: pl.Series) -> pl.Series:
     exact = numbers.cast(pl.Decimal(38, 9), strict=False)
     if series.dtype in (pl.String, pl.Decimal):  # Text can hold more digits than a float.
         exact = series.cast(pl.Decimal(38, 9), strict=False).fill_null(exact)
-    billionths = exact.to_physical()
-    ticks = billionths // 10**9 if (billionths % 10**9 == 0).all() else billionths
+    ticks = exact if (exact == exact.round()).all() else exact.to_physical()
     ticks = ticks.cast(pl.Int64, strict=False)
     if ticks.null_count() > numbers.null_count() or ticks.n_unique() < numbers.n_unique():
         return numbers.rank("dense").cast(pl.Int64)
