@@ -169,7 +169,9 @@ def _from_frame(source: Any, name: str) -> Table:
                 f"{name} is a {type(source).__name__}. Give a path, or a pandas, Polars or Arrow frame."
             )
         backend: Backend = "pyarrow" if nw.dependencies.is_pyarrow_table(source) else "polars"
-        return Table(frame.to_polars(), name, backend, unit="index")
+        polars = frame.to_polars()
+        objects = [to_series(column).alias(column.name) for column in polars if column.dtype == pl.Object]
+        return Table(polars.with_columns(objects), name, backend, unit="index")
     except (pl.exceptions.PolarsError, nw.exceptions.NarwhalsError) as error:
         raise InputError(f"{name} cannot be read: {error}") from None
 

@@ -93,6 +93,8 @@ def parse_times(series: pl.Series) -> pl.Series:
             return whole
     numbers = parse_numbers(series)
     numbers = numbers.set(~numbers.is_finite().fill_null(False), None)
+    if (numbers.abs() >= 2.0**63).any():
+        return numbers.rank("dense").cast(pl.Int64)
     exact = numbers.cast(pl.Decimal(38, 9), strict=False)
     if series.dtype in (pl.String, pl.Decimal):  # Text can hold more digits than a float.
         exact = series.cast(pl.Decimal(38, 9), strict=False).fill_null(exact)
@@ -105,8 +107,10 @@ def parse_times(series: pl.Series) -> pl.Series:
 
 def parse_days(series: pl.Series) -> pl.Series:
     """Dates, or their text, as Float64 days since 1970."""
-    if series.dtype not in (pl.Date, pl.Datetime):
-        series = _parse_dates(series.cast(pl.String, strict=False).str.strip_chars())
+    if is_text(series):
+        series = _parse_dates(series.cast(pl.String).str.strip_chars())
+    elif series.dtype not in (pl.Date, pl.Datetime):
+        return pl.repeat(None, len(series), dtype=pl.Float64, eager=True)
     return series.dt.epoch("us") / 86_400e6
 
 
