@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from recausal.data.ids import Vocabulary
 from recausal.data.log import read_log
-from recausal.data.roles import find_roles
+from recausal.data.roles import find_roles, with_defaults
 from recausal.data.sorting import sort_pairs
 from recausal.data.tables import read_table
 from recausal.errors import InputError
@@ -151,3 +151,14 @@ def test_real_logs(real_data):
     assert len(read_log(real_data / "kuairec" / "random.txt")) == 117_113
     bandit = read_table(real_data / "obd" / "bts" / "men" / "men.csv.gz")
     assert find_roles(bandit, ["propensity"], {}, required=()) == {"propensity": "propensity_score"}
+
+
+def test_an_earlier_tables_names_are_defaults():
+    table = read_table(pl.DataFrame({"Shopper": [1], "item": [2]})[:0], allow_empty=True)
+    given = with_defaults(table, {"user": None, "item": None}, {"user": "shopper", "item": "coat"})
+    assert find_roles(table, ["user", "item"], given) == {"user": "Shopper", "item": "item"}
+
+
+def test_ids_exported_as_floats_are_pointed_out():
+    log = read_log(pl.DataFrame({"user": ["7.0"], "item": ["a"]}))
+    assert log.notes[-1] == "The user ids are text like '7.0', which is not the id 7."

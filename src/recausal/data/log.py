@@ -116,6 +116,9 @@ def read_log(
             details = {role: array[kept] for role, array in details.items()}
 
     users, items = Vocabulary.of(user_ids), Vocabulary.of(item_ids)
+    for role, ids in ((USER, users.ids()), (ITEM, items.ids())):
+        if ids.dtype == pl.String and ids.str.contains(r"^\d+\.0$").all():
+            notes.append(f"The {role} ids are text like {ids[0]!r}, which is not the id {ids[0][:-2]}.")
     user, item, order = sort_pairs(users.rows(user_ids), items.rows(item_ids))
     starts = pair_starts(user, item)
     if repeats := len(user) - np.count_nonzero(starts):

@@ -85,6 +85,20 @@ def find_roles(
     return {role: found[role] for role in wanted if role in found}
 
 
+def with_defaults(
+    table: Table, given: Mapping[str, str | None], defaults: Mapping[str, str]
+) -> dict[str, str | None]:
+    """`given`, with each role that it leaves open filled from `defaults` if the table has that column."""
+    taken = {fold(column) for column in given.values() if column}
+    free = set() if table.headerless else set(map(fold, table.frame.columns)) - taken
+    return {
+        role: defaults[role]
+        if column is None and role in defaults and fold(defaults[role]) in free
+        else column
+        for role, column in given.items()
+    }
+
+
 def usual_column(table: Table, role: str, taken: Sequence[str] = ()) -> str | None:
     """The column with a usual name for `role`, if there is one."""
     # RecBole's files add a type to each name, as in "user_id:token".

@@ -120,7 +120,9 @@ def _others(bad: np.ndarray) -> str:
     return f" (the first of {count:,} such rows)" if count > 1 else ""
 
 
-def read_table(source: TableLike, name: str = "table", *, columns: Sequence[str] | None = None) -> Table:
+def read_table(
+    source: TableLike, name: str = "table", *, columns: Sequence[str] | None = None, allow_empty: bool = False
+) -> Table:
     """Read a path or a frame. `name` stands for a frame in messages; `columns` names a headerless file's."""
     if isinstance(columns, str):
         columns = [column.strip() for column in columns.split(",")]
@@ -133,7 +135,7 @@ def read_table(source: TableLike, name: str = "table", *, columns: Sequence[str]
     else:
         table = _from_frame(source, name)
     check_width(table.name, table.frame.width)
-    if table.frame.is_empty():
+    if table.frame.is_empty() and not allow_empty:
         raise InputError(f"{table.name} has no rows of data. Check the query or export that made it.")
     return table if columns is None else _named(table, list(columns))
 
