@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, Union
 
 import narwhals as nw
 import numpy as np
@@ -22,7 +22,7 @@ from recausal.errors import InputError, suggestion
 __all__ = ["Backend", "Table", "TableLike", "as_backend", "check_format", "fold", "read_table", "write_table"]
 
 Backend: TypeAlias = Literal["polars", "pandas", "pyarrow"]
-TableLike: TypeAlias = "str | os.PathLike[str] | Table | IntoFrame"
+TableLike: TypeAlias = Union[str, os.PathLike[str], "Table", IntoFrame]
 
 
 def fold(name: str) -> str:
