@@ -25,9 +25,8 @@ def predict(
     check_outputs(tables=[out], inputs=[model, pairs, history, user_features, item_features])
     import polars as pl
 
-    from recausal.data.roles import ITEM, SCORE, USER, find_roles
+    from recausal.data.roles import ITEM, SCORE, USER, find_roles, with_defaults
     from recausal.data.tables import read_table
-    from recausal.evaluation.rankers import with_defaults
     from recausal.models.recommender import load
 
     recommender = load(model)

@@ -11,11 +11,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recausal.data.log import Log, read_log
-from recausal.data.roles import EXPOSURE, ITEM, OUTCOME, POSITION, PROPENSITY, TIME, USER, option
+from recausal.data.roles import (
+    EXPOSURE,
+    ITEM,
+    OUTCOME,
+    POSITION,
+    PROPENSITY,
+    TIME,
+    USER,
+    option,
+    with_defaults,
+)
 from recausal.data.tables import Table, TableLike, fold, read_table
 from recausal.errors import InputError, suggestion
 from recausal.evaluation.metrics import ERRORS, Metric
-from recausal.evaluation.rankers import ModelRanker, Ranker, TableRanker, with_defaults
+from recausal.evaluation.rankers import ModelRanker, Ranker, TableRanker
 from recausal.evaluation.result import Evaluation
 from recausal.evaluation.trial import Trial
 

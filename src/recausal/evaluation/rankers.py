@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from recausal.data.ids import Vocabulary
 from recausal.data.log import Log
-from recausal.data.roles import ITEM, RANK, SCORE, USER, find_roles, listed
+from recausal.data.roles import ITEM, RANK, SCORE, USER, find_roles, listed, with_defaults
 from recausal.data.sorting import pair_starts
 from recausal.data.tables import Table
 from recausal.errors import InputError
@@ -142,17 +141,6 @@ class TableRanker:
 
 
 Ranker = ModelRanker | TableRanker
-
-
-def with_defaults(
-    table: Table, given: Mapping[str, str | None], defaults: Mapping[str, str]
-) -> dict[str, str | None]:
-    """`given`, with each role that it leaves open filled from `defaults` if the table has that column."""
-    free = set() if table.headerless else set(table.frame.columns) - set(given.values())
-    return {
-        role: defaults[role] if column is None and defaults.get(role) in free else column
-        for role, column in given.items()
-    }
 
 
 def _rows_of(asked: Vocabulary, known: Vocabulary, what: str) -> np.ndarray:

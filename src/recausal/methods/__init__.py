@@ -1,0 +1,1 @@
+"""Methods: each a short recipe that says what to minimise."""

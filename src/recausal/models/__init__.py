@@ -1,0 +1,1 @@
+"""Factor models: what they minimise, how they are solved, served and stored."""

@@ -1,0 +1,1 @@
+"""`train`: from tables to a tuned, checked model."""

@@ -1,0 +1,1 @@
+"""Models that take the log at face value."""

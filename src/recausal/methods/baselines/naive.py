@@ -1,0 +1,22 @@
+"""Factors and biases fitted to the logged outcomes: the plain model. Corrects nothing.
+
+Koren, Bell and Volinsky, IEEE Computer 2009.
+"""
+
+from recausal.methods.method import Fit, Method, TrainingSet
+from recausal.methods.settings import BiasedSettings
+from recausal.models.row_loss import RowLoss
+
+
+def fit(data: TrainingSet, settings: BiasedSettings) -> Fit:
+    return data.fit(RowLoss(), settings)
+
+
+NAIVE = Method(
+    "naive",
+    "baseline",
+    fit,
+    BiasedSettings,
+    assumes="Logged pairs are like the pairs that were not logged.",
+    reference="Koren, Bell and Volinsky, IEEE Computer 2009",
+)

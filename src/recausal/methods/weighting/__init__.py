@@ -1,0 +1,1 @@
+"""Methods that correct selection by weighting logged rows or imputing the missing ones."""

@@ -1,0 +1,42 @@
+"""Inverse propensity scoring: a row counts for as many cells as it was unlikely to be logged.
+
+Corrects selection, if the propensities are right and no cell had none. Schnabel et al., ICML 2016;
+for events, Saito et al., WSDM 2020.
+"""
+
+from recausal.methods.method import Fit, Method, TrainingSet
+from recausal.methods.settings import BiasedSettings, EventSettings, WeightingSettings
+from recausal.models.row_loss import RowLoss
+
+
+class IpsSettings(WeightingSettings, BiasedSettings):
+    pass
+
+
+class EventIpsSettings(WeightingSettings, EventSettings):
+    pass
+
+
+def fit(data: TrainingSet, settings: IpsSettings) -> Fit:
+    return data.fit(RowLoss(), settings, data.weights(settings))
+
+
+def fit_events(data: TrainingSet, settings: EventIpsSettings) -> Fit:
+    return data.fit(RowLoss(confidence=settings.confidence), settings, data.weights(settings))
+
+
+ASSUMES = "The propensities are right, and every pair had some chance of being logged."
+
+IPS = Method("ips", "weighting", fit, IpsSettings, ASSUMES, "Schnabel et al., ICML 2016")
+EVENT_IPS = Method(
+    "ips",
+    "weighting",
+    fit_events,
+    EventIpsSettings,
+    ASSUMES,
+    "Saito et al., WSDM 2020",
+    fidelity="on events: squared loss, relative propensities, and the confidence weights of wmf",
+    needs="user, item",
+    kinds=("events",),
+    predicts_outcome=False,
+)

@@ -1,0 +1,178 @@
+"""Alternating least squares for an `Objective`: factors, biases and side features.
+
+The sum over all cells is exact and costs (users + items) * factors^2, through Gram matrices.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from recausal.errors import InputError
+from recausal.models.factors import Factors, blank_vectors, padded
+from recausal.models.objective import Objective
+from recausal.models.side import Side, SideFeatures, improve
+from recausal.models.solution import Ridge, Solution
+
+_OVERSHOOT = 1.5  # alternating zigzags; stepping past each half's optimum saves a third of the sweeps
+_STEPS = 2  # of conjugate gradients for a vector in a sweep; later sweeps carry on from there
+
+
+def solve(
+    objective: Objective,
+    *,
+    factors: int,
+    iterations: int,
+    regularization: float,
+    regularization_exponent: float = 0.0,
+    bias_regularization: float | None = None,
+    feature_regularization: float = 1.0,
+    user_features: SideFeatures | None = None,
+    item_features: SideFeatures | None = None,
+    start: Solution | None = None,
+    seed: int = 0,
+) -> Solution:
+    """Minimise `objective`. Without `bias_regularization` the model has no biases and no intercept.
+
+    Weights are divided by their mean and labels by their spread. `regularization` is relative to
+    sqrt(rows per user) + sqrt(rows per item), the size of the largest pattern that pure noise makes
+    in such a log, so one value suits logs of any size and scale.
+    """
+    rows, biases = objective.rows, bias_regularization is not None
+    weight = np.broadcast_to(objective.weight, len(rows))
+    unit = float(weight.mean(dtype=np.float64))
+    shift, scale = _label_scale(objective.label, weight) if biases else (0.0, 1.0)
+    typical = [len(rows) / np.count_nonzero(np.diff(side.indptr)) for side in (rows.by_user, rows.by_item)]
+    strength = regularization * float(np.sqrt(typical).sum())
+    user_ridge, item_ridge = [
+        Ridge(strength, bias_regularization or 1.0, feature_regularization, regularization_exponent, mass)
+        for mass in typical
+    ]
+    blank = Factors(*blank_vectors(rows.user_count, rows.item_count, factors, biases), biases=biases)
+    solution = Solution(blank, factors, user_ridge, item_ridge, unit, shift, scale)
+    if start is None:
+        noise = np.random.default_rng(seed).standard_normal((rows.item_count, factors), np.float32)
+        blank.items[:, 2 * biases : 2 * biases + factors] = noise / np.sqrt(max(factors, 1))
+    else:
+        blank.users[:], blank.items[:] = start.factors.users, start.factors.items
+        solution = replace(
+            solution,
+            user_feature_weights=start.user_feature_weights,
+            item_feature_weights=start.item_feature_weights,
+        )
+
+    users, items = _sides(objective, solution, user_features, item_features)
+    for sweep in range(iterations):
+        for lane, (own, other) in enumerate([(users, items), (items, users)]):
+            improve(own, other, 2 * biases, _STEPS, _OVERSHOOT if 0 < sweep < iterations - 1 else 1.0)
+            if biases:  # what one side's biases have in common is the intercept, which has no ridge
+                own.centre[lane] += np.mean(own.vectors[:, lane] - own.prior()[..., lane], dtype=np.float64)
+    for lane, own in enumerate([users, items]):
+        own.vectors[:, lane] -= own.centre[lane]
+        shift += scale * float(own.centre[lane])
+    if not (np.isfinite(users.vectors).all() and np.isfinite(items.vectors).all()):
+        raise InputError("The fit diverged. Raise `regularization`, or look for extreme outcomes or weights.")
+    return replace(
+        solution,
+        factors=replace(blank, shift=shift, scale=scale),
+        label_shift=shift,
+        user_feature_weights=users.feature_weights,
+        item_feature_weights=items.feature_weights,
+    )
+
+
+def solve_users(objective: Objective, solution: Solution, prior: np.ndarray) -> np.ndarray:
+    """The exact vectors of the objective's users, shrunk towards `prior`, against the solution's items."""
+    vectors = padded(*prior.shape)
+    vectors[:] = prior
+    trial = replace(solution.factors, users=vectors, items=solution.factors.items.copy())
+    users, items = _sides(objective, replace(solution, factors=trial), None, None)
+    users.centre = prior
+    rotation = improve(users, items, 2 * trial.biases, 4 * prior.shape[1])
+    return users.vectors @ rotation.T
+
+
+def _label_scale(label: Any, weight: np.ndarray) -> tuple[float, float]:
+    label = np.broadcast_to(label, len(weight))
+    total = weight.sum(dtype=np.float64)
+    mean = np.einsum("i,i->", label, weight, dtype=np.float64) / total
+    centred = label - mean
+    spread = np.sqrt(np.einsum("i,i,i->", centred, centred, weight) / total)
+    return float(mean), float(spread) if spread > 1e-12 * abs(mean) else 1.0
+
+
+def _sides(objective: Objective, solution: Solution, *features: SideFeatures | None) -> tuple[Side, Side]:
+    """The objective in standard units, expanded in powers of the score, as each side sees it."""
+    rows, model, pseudo = objective.rows, solution.factors, objective.pseudo_label
+    shift, scale = solution.label_shift, solution.label_scale
+
+    def single(values: Any, length: int = len(rows)) -> np.ndarray:
+        return np.full(length, values, np.float32)
+
+    weight, discount = single(objective.weight / solution.unit), objective.discount / solution.unit
+    curvature, target = weight, weight * np.asarray((objective.label - shift) / scale, np.float32)
+    if np.any(discount):
+        imputed = pseudo.score(rows.user, rows.item) if isinstance(pseudo, Factors) else pseudo
+        curvature = weight - np.asarray(discount, np.float32)
+        target -= discount * np.asarray((imputed - shift) / scale, np.float32)
+
+    pseudo_vectors: list[Any] = [None, None]
+    has_cells = bool(np.any(objective.user_weight) and np.any(objective.item_weight))
+    if has_cells and (model.biases or pseudo):
+        if not isinstance(pseudo, Factors):
+            pseudo = Factors(np.zeros((rows.user_count, 0)), np.zeros((rows.item_count, 0)), pseudo)
+        level = np.full(rows.item_count, (pseudo.shift - shift) / scale)
+        pseudo_vectors = [
+            np.column_stack([np.ones(rows.user_count, np.float32), pseudo.users]).astype(
+                np.float32, copy=False
+            ),
+            np.column_stack([level, pseudo.items * (pseudo.scale / scale)]).astype(np.float32),
+        ]
+
+    lane = np.arange(model.users.shape[1])
+    fixed = 2 * model.biases
+    sides = []
+    for index, (grouping, vectors, cell_weight, ridge, feature_weights) in enumerate(
+        [
+            (
+                rows.by_user,
+                model.users,
+                objective.user_weight / solution.unit,
+                solution.user_ridge,
+                solution.user_feature_weights,
+            ),
+            (
+                rows.by_item,
+                model.items,
+                objective.item_weight,
+                solution.item_ridge,
+                solution.item_feature_weights,
+            ),
+        ]
+    ):
+        arranged = grouping.arrange(curvature)
+        mass = grouping.sums(np.abs(arranged))
+        if ridge.exponent and curvature is not weight:
+            row_ridge = ridge.of(grouping.sums(grouping.arrange(weight)))
+        else:
+            row_ridge = ridge.of(mass)
+        factor_lanes = (lane >= fixed).astype(np.float32)
+        side = Side(
+            vectors=vectors,
+            centre=np.zeros(len(lane), np.float32),
+            rows=(grouping.indptr, grouping.partners, arranged, grouping.arrange(target), mass),
+            cell_weight=single(cell_weight if has_cells else 0, len(vectors)),
+            pseudo_vectors=pseudo_vectors[index],
+            row_ridge=row_ridge,
+            factor_lanes=factor_lanes,
+            bias_ridge=(1 - factor_lanes) * ridge.bias,
+            free=((lane < fixed + solution.rank) & ((lane >= fixed) | (lane == index))).astype(np.float32),
+        )
+        if (matrix := features[index]) is not None:
+            side.features = matrix
+            side.feature_weights = (
+                padded(matrix.count, len(lane)) if feature_weights is None else feature_weights
+            )
+            side.feature_ridge = ridge.feature * (ridge.factor * factor_lanes + side.bias_ridge)
+        sides.append(side)
+    return sides[0], sides[1]

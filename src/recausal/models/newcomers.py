@@ -1,0 +1,123 @@
+"""Users and items that training did not see: vectors from their features, or from a history."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import polars as pl
+
+from recausal.data.log import Log, read_log
+from recausal.data.roles import ITEM, OUTCOME, USER, with_defaults
+from recausal.data.tables import TableLike, read_table
+from recausal.errors import InputError
+from recausal.models.factors import blank_vectors, padded
+from recausal.models.objective import Rows
+from recausal.models.row_loss import strength
+from recausal.models.seen import Seen
+from recausal.models.state import State
+
+if TYPE_CHECKING:
+    from recausal.data.features import Features
+
+
+def read_new_features(
+    state: State, source: TableLike | None, role: Literal["user", "item"]
+) -> "Features | None":
+    if source is None:
+        return None
+    from recausal.data.features import FeatureEncoder, read_features
+
+    encoder = state.header.user_encoder if role == USER else state.header.item_encoder
+    if encoder is None:
+        raise InputError(f"This model has learned nothing from {role} features. Give them to `train` too.")
+    return read_features(source, role, id_column=state.header.roles[role], encoder=FeatureEncoder(**encoder))
+
+
+def read_history(state: State, source: TableLike) -> Log:
+    header, table = state.header, read_table(source, "history")
+    roles = with_defaults(table, dict.fromkeys((USER, ITEM, OUTCOME)), header.roles)
+    history = read_log(
+        table, table.name, kind=header.kind, exposure="none", propensity="none", position="none", **roles
+    )
+    state.items.require_any(history.items.ids(), state.items.rows(history.items.ids()), "history's item")
+    return history
+
+
+def with_features(state: State, users: "Features | None", items: "Features | None") -> State:
+    """Add the ids that the model lacks. Those it has keep their vectors."""
+    if items is not None:
+        known, state = len(state.items), _with_items(state, items)
+        state.solution.factors.items[known:-1] = _from_features(state, items, 1)[known:]
+    if users is not None:
+        known, state = len(state.users), _with_users(state, users.ids)
+        state.solution.factors.users[known:-1] = _from_features(state, users, 0)[known:]
+        state.personal[known:-1] = True
+    return state
+
+
+def with_history(state: State, history: Log) -> State:
+    """Solve for each user of `history` from those rows alone, against the model's items."""
+    known = len(state.users)
+    state = _with_users(state, history.users.ids())
+    header, solution = state.header, state.solution
+    users, item = state.users.rows(history.users.ids()), state.items.rows(history.items.ids())[history.item]
+    usable = item >= 0
+    rows = Rows(history.user[usable], item[usable], len(users), len(state.items))
+    outcome = None if (values := strength(history)) is None else values[usable]
+
+    place, consumed = Seen.consumed(rows, outcome, header.kind).pairs(np.arange(len(users)))
+    state = replace(state, seen=state.seen.including(users[place], consumed))
+    if header.loss is None:
+        return state
+    weight = 1.0 if state.history_weights is None else state.history_weights.of(rows.item, outcome)
+    objective = header.loss.objective(rows, outcome, weight)
+    objective = replace(objective, item_weight=(np.arange(rows.item_count) < header.fitted_items) * 1.0)
+    if not len(objective.rows):
+        return state
+
+    from recausal.models.least_squares import solve_users
+
+    model = solution.factors
+    prior = blank_vectors(len(users), 0, solution.rank, model.biases)[0]
+    if solution.user_feature_weights is not None:  # the best guess so far: from features, or the average user
+        featured = (users >= header.fitted_users) & (users < known)
+        prior[:] = np.where(featured[:, None], model.users[users], model.users[-1])
+    vectors = solve_users(objective, replace(solution, factors=replace(model, items=model.items[:-1])), prior)
+    informed = np.diff(objective.rows.by_user.indptr) > 0
+    model.users[users[informed]], state.personal[users[informed]] = vectors[informed], True
+    return state
+
+
+def _from_features(state: State, features: "Features", side: int) -> np.ndarray:
+    solution = state.solution
+    ids = (state.users, state.items)[side]
+    weights = (solution.user_feature_weights, solution.item_feature_weights)[side]
+    if weights is None or len(weights) != features.matrix.shape[1]:
+        raise InputError("The model's feature weights do not fit its features. Train the model again.")
+    blank = blank_vectors(1, 1, solution.rank, solution.factors.biases)[side]
+    return features.aligned(ids) @ weights + blank
+
+
+def _with_users(state: State, ids: pl.Series) -> State:
+    users, model = state.users.extended(ids), state.solution.factors
+    return replace(
+        state,
+        users=users,
+        solution=replace(state.solution, factors=replace(model, users=_grown(model.users, len(users)))),
+        personal=np.pad(state.personal, (0, len(users) - len(state.users))),
+        seen=state.seen.padded(len(users) + 1),
+        logged=state.logged and state.logged.padded(len(users) + 1),
+    )
+
+
+def _with_items(state: State, features: "Features") -> State:
+    items, model = state.items.extended(features.ids), state.solution.factors
+    solution = replace(state.solution, factors=replace(model, items=_grown(model.items, len(items))))
+    return replace(state, items=items, solution=solution)
+
+
+def _grown(vectors: np.ndarray, count: int) -> np.ndarray:
+    """A copy with `count` ids, the new ones as the fallback, which stays last."""
+    grown = padded(count + 1, vectors.shape[1])
+    grown[: len(vectors)], grown[len(vectors) :] = vectors, vectors[-1]
+    return grown

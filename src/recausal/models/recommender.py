@@ -1,0 +1,191 @@
+"""A fitted model: ids in, ids out."""
+
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recausal.data.ids import Vocabulary
+from recausal.data.roles import ITEM, RANK, SCORE, USER, find_roles, with_defaults
+from recausal.data.tables import TableLike, as_backend, read_table, write_table
+from recausal.errors import InputError
+from recausal.models import newcomers
+from recausal.models.id_lists import IdList, read_ids
+from recausal.models.seen import Seen
+from recausal.models.state import State
+from recausal.models.storage import read_state, write_state
+from recausal.models.top_k import top_k
+from recausal.models.training_report import TrainingReport
+from recausal.parallel.local import workers
+
+MOST_RECOMMENDATIONS = 500_000_000  # rows in one call
+_EDGE = 1e-4  # of the outcome's range; see `_bounded`
+
+
+class Recommender(TrainingReport):
+    """What `train` and `load` return. Printing it, `to_json` and `to_html` give the training report."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__(state.header.record)
+        self._state, self._model = state, state.solution.factors
+        self.users: Vocabulary = state.users
+        self.items: Vocabulary = state.items
+        self.seen: Seen = state.seen
+        self.kind, self.roles = state.header.kind, state.header.roles
+        self.method, self.settings, self.notes = self.record.method, self.record.settings, self.record.notes
+        self.on_outcome_scale = state.header.outcome_range is not None
+
+    def predict(
+        self,
+        pairs: TableLike,
+        *,
+        history: TableLike | None = None,
+        user_features: TableLike | None = None,
+        item_features: TableLike | None = None,
+        user: str | None = None,
+        item: str | None = None,
+    ) -> np.ndarray:
+        """A score for each row of `pairs`, on the outcome's scale where the method has one.
+
+        An unknown user is scored as the average user. The other tables are as in `recommend`.
+        """
+        model, _ = self._extended(history, user_features, item_features)
+        table = read_table(pairs, "pairs", allow_empty=True)
+        roles = find_roles(table, (USER, ITEM), with_defaults(table, {USER: user, ITEM: item}, self.roles))
+        user_rows = _rows(model.users, table.ids(roles[USER]), USER)
+        return model.score_rows(user_rows, _rows(model.items, table.ids(roles[ITEM]), ITEM))
+
+    def recommend(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        allow: Any = None,
+        deny: Any = None,
+        repeat: bool | None = None,
+        history: TableLike | None = None,
+        user_features: TableLike | None = None,
+        item_features: TableLike | None = None,
+    ) -> Any:
+        """The `k` best items for each user, as a frame of user, item, rank, score and source.
+
+        Args:
+            users: One id, several, or a table of them. By default the users of `history` and
+                `user_features`, or else everyone in the training data.
+            allow, deny: Item ids, or tables of them: only these, or never these.
+            repeat: Include items that a user already has. By default, as given to `train`.
+            history: A log of new users, or a known user's whole history as it is now.
+            user_features, item_features: Features of ids that the model does not know.
+
+        A user of whom nothing is known gets the average user's list, with `source` "fallback".
+        """
+        if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
+            raise InputError(f"k must be a whole number from 1, not {k!r}.")
+        model, described = self._extended(history, user_features, item_features)
+        header = self._state.header
+        asked = described if users is None else read_ids(users, USER, self.roles, model.users)
+        asked = asked or IdList(self.users.ids(np.arange(header.fitted_users)), None)
+        ids = asked.ids.unique(maintain_order=True)
+        rows = _rows(model.users, ids, USER) % (len(model.users) + 1)
+        candidates = model._candidates(allow, deny)
+        if len(rows) * min(k, len(candidates)) > MOST_RECOMMENDATIONS:
+            raise InputError(
+                f"That is over the limit of {MOST_RECOMMENDATIONS:,} rows. Lower k, or ask for fewer users at a time."
+            )
+
+        seen = model.seen
+        if header.repeat if repeat is None else repeat:
+            seen = Seen.nothing(len(model.users) + 1)
+        with workers():
+            items, dots = top_k(model._model, rows, candidates, seen, int(k))
+        place, rank = np.nonzero(items >= 0)
+        sources = pl.Series(["fallback", "model"]).gather(model._state.personal[rows].astype(np.uint32))
+        lists = {
+            USER: ids.gather(place),
+            ITEM: model.items.ids().gather(items[place, rank]),
+            RANK: rank + 1,
+            SCORE: self._bounded(
+                self._model.shift + self._model.scale * dots[place, rank].astype(np.float64)
+            ),
+            "source": sources.gather(place),
+        }
+        return as_backend(pl.DataFrame(lists), asked.backend or header.backend)
+
+    def export(self, folder: str | PathLike[str]) -> None:
+        """Write users.parquet and items.parquet (id and `vector`) for an inner-product index.
+
+        The dot product of two vectors is their score, before it is kept within the outcome's range.
+        """
+        model, width = self._model, self._state.solution.rank + 2 * self._model.biases
+        users = model.users[:-1, :width] * np.float32(model.scale)
+        if model.biases:
+            users[:, 0] += model.shift
+        for role, ids, vectors in ((USER, self.users, users), (ITEM, self.items, model.items[:-1, :width])):
+            frame = pl.DataFrame({role: ids.ids(), "vector": np.ascontiguousarray(vectors)})
+            write_table(frame, Path(folder, f"{role}s.parquet"))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file. If that is interrupted, an earlier file at `path` stays whole."""
+        write_state(self._state, path)
+
+    def score_rows(self, user_rows: np.ndarray, item_rows: np.ndarray) -> np.ndarray:
+        """Scores of pairs of row numbers, where -1 is an unknown id."""
+        model = self._model
+        return self._bounded(model.score(user_rows % len(model.users), item_rows % len(model.items)))
+
+    def score_catalogue(self, user_rows: np.ndarray) -> np.ndarray:
+        """For a block of users, numbers that order all items as their scores do."""
+        return self._model.users[user_rows] @ self._model.items[:-1].T
+
+    def in_training(self, user_rows: np.ndarray, item_rows: np.ndarray) -> np.ndarray:
+        logged = self._state.logged or self.seen
+        return logged.holds(user_rows % (len(self.users) + 1), item_rows % (len(self.items) + 1))
+
+    def _bounded(self, scores: np.ndarray) -> np.ndarray:
+        """Scores within the outcome's range. Those near or past an end are squeezed, not cut, so none tie."""
+        if self._state.header.outcome_range is None:
+            return scores
+        low, high = self._state.header.outcome_range
+        if not (edge := _EDGE * (high - low)):
+            return np.full_like(scores, low)
+        over, under = scores > high - edge, scores < low + edge
+        scores[over] = high - edge**2 / (scores[over] - high + 2 * edge)
+        scores[under] = low + edge**2 / (low + 2 * edge - scores[under])
+        return scores
+
+    def _candidates(self, allow: Any, deny: Any) -> np.ndarray:
+        chosen = np.full(len(self.items) + 1, allow is None)
+        for source, verdict, what in ((allow, True, "allowed item"), (deny, False, "denied item")):
+            if source is not None:
+                chosen[_rows(self.items, read_ids(source, ITEM, self.roles, self.items).ids, what)] = verdict
+        return np.flatnonzero(chosen[:-1])
+
+    def _extended(
+        self, history: TableLike | None, user_features: TableLike | None, item_features: TableLike | None
+    ) -> tuple["Recommender", IdList | None]:
+        """This model with newcomers added, and the users whom the tables describe."""
+        users = newcomers.read_new_features(self._state, user_features, "user")
+        items = newcomers.read_new_features(self._state, item_features, "item")
+        state = newcomers.with_features(self._state, users, items)
+        described = None if users is None else IdList(users.ids, None)
+        if history is not None:
+            log = newcomers.read_history(state, history)
+            with workers():
+                state = newcomers.with_history(state, log)
+            ids = log.users.ids() if users is None else log.users.extended(users.ids).ids()
+            described = IdList(ids, log.backend if not isinstance(history, str | PathLike) else None)
+        return (self if state is self._state else Recommender(state)), described
+
+
+def load(path: str | PathLike[str]) -> Recommender:
+    """Open a model that `save` wrote. The file is only data, so opening it runs none of it."""
+    return Recommender(read_state(path))
+
+
+def _rows(vocabulary: Vocabulary, ids: pl.Series, what: str) -> np.ndarray:
+    rows = vocabulary.rows(ids)
+    vocabulary.require_any(ids, rows, what)
+    return rows

@@ -1,0 +1,90 @@
+"""What happened in training, as data. It is saved with the model, so new fields need defaults."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from recausal.stats.estimate import Estimate
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Candidate(_Record):
+    """A method at its best on the validation rows."""
+
+    method: str
+    trials: int
+    score: Estimate
+    settings: dict[str, Any]
+
+
+class Comparison(_Record):
+    """A model beside the tuned plain model, on rows that played no part in choosing either."""
+
+    data: str
+    rows: int
+    metric: str
+    higher_is_better: bool
+    model: Estimate
+    plain: Estimate
+    difference: Estimate
+
+    @property
+    def verdict(self) -> str:
+        if self.difference.value is None or not self.difference.excludes(0):
+            return "cannot tell"
+        return "better" if (self.difference.value > 0) == self.higher_is_better else "worse"
+
+
+class Tuning(_Record):
+    validation: str
+    metric: str
+    sampled_rows: int | None
+    candidates: list[Candidate]
+    plain: str
+    compared: str | None  # the chosen method, or the best correction if the plain model was kept
+    comparisons: list[Comparison]  # the one most like the target first
+
+
+class WeightSummary(_Record):
+    model: str
+    rows: int
+    clipped_share: float
+    effective_size: float
+    total_to_cells: float | None  # near 1 if the propensities are right on average
+    quantiles: list[float]
+
+
+class OutcomeMix(_Record):
+    levels: list[str]
+    logged: list[float]
+    random: list[float] | None
+
+
+class TrainingRecord(_Record):
+    method: str
+    automatic: bool
+    corrects: bool
+    assumes: str
+    settings: dict[str, Any]
+    seed: int
+    kind: str
+    rows: int
+    users: int
+    items: int
+    random_rows: int
+    logged_propensities: bool
+    tuning: Tuning | None
+    too_few_rows: bool
+    rescaling: tuple[float, float] | None  # slope and intercept
+    weights: WeightSummary | None
+    outcomes: OutcomeMix | None
+    concentration: list[float]  # the share of rows held by the top 0%, 2%, ... of items
+    notes: list[str]
+
+    @property
+    def verifiable(self) -> bool:
+        """Whether anything but the biased log itself can speak for a correction."""
+        return self.random_rows > 0 or self.logged_propensities

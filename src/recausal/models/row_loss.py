@@ -1,0 +1,73 @@
+"""How logged rows become an objective. A saved model keeps this, to solve for a new user."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from recausal.data.log import Log
+from recausal.models.objective import Objective, Rows
+
+
+def strength(log: Log) -> np.ndarray | None:
+    """Each row's outcome or, for events, their number. None if every row is one event."""
+    return log.count if log.outcome is None else log.outcome
+
+
+class RowLoss(BaseModel):
+    """Either fit each outcome, or (with `confidence`) fit 1 on rows and 0 on every other cell."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    confidence: float | None = None
+    outcome_unit: float = 1.0  # the outcome that counts as one event
+    cell_weight: float = 0.0  # of `pseudo_label`, on every cell with no row
+    pseudo_label: float = 0.0
+
+    def objective(
+        self, rows: Rows, outcome: np.ndarray | None, weight: np.ndarray | float = 1.0
+    ) -> Objective:
+        if self.confidence is None:
+            assert outcome is not None
+            discount = rows.opens_cell * np.float32(self.cell_weight) if self.cell_weight else 0.0
+            return Objective(rows, outcome, weight, discount, self.pseudo_label, self.cell_weight)
+        events: np.ndarray | float = 1.0
+        if outcome is not None:
+            liked = outcome > 0
+            if not liked.all():
+                rows, outcome, weight = (
+                    rows.take(liked),
+                    outcome[liked],
+                    np.broadcast_to(weight, len(rows))[liked],
+                )
+            events = (outcome / self.outcome_unit).astype(np.float32)
+        # A cell's first row swaps the cell's label from 0 to 1; every row adds confidence.
+        swap = weight if rows.opens_cell.all() else weight * rows.opens_cell.astype(np.float32)
+        return Objective(rows, 1.0, swap + weight * self.confidence * events, swap, 0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class HistoryWeights:
+    """A new user's rows have no propensity. Each gets the usual weight of its item and its outcome."""
+
+    of_item: np.ndarray
+    outcomes: np.ndarray
+    of_outcome: np.ndarray
+
+    @classmethod
+    def averaging(
+        cls, weight: np.ndarray, rows: Rows, outcome: np.ndarray | None, cuts: np.ndarray
+    ) -> "HistoryWeights":
+        outcomes, of_outcome = np.zeros(1), np.ones(1)
+        if outcome is not None:
+            level = np.searchsorted(cuts, outcome)
+            count = np.bincount(level)
+            outcomes, of_outcome = np.bincount(level, outcome) / count, np.bincount(level, weight) / count
+            weight = weight / of_outcome[level]
+        totals, count = (np.bincount(rows.item, part, rows.item_count) for part in (weight, None))
+        return cls(np.divide(totals, count, out=np.ones(len(count)), where=count > 0), outcomes, of_outcome)
+
+    def of(self, item: np.ndarray, outcome: np.ndarray | None) -> np.ndarray:
+        known = item < len(self.of_item)
+        weight = np.where(known, self.of_item[item * known], 1.0)
+        return weight if outcome is None else weight * np.interp(outcome, self.outcomes, self.of_outcome)

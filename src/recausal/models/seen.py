@@ -1,0 +1,61 @@
+"""Which items each user has met."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recausal.models.objective import Rows
+
+
+@dataclass(frozen=True)
+class Seen:
+    """For each user, a sorted run of item rows."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+
+    @classmethod
+    def of(cls, user: np.ndarray, item: np.ndarray, user_count: int) -> "Seen":
+        """From pairs in any order, repeats allowed."""
+        keys = user.astype(np.int64)
+        keys <<= 32
+        keys |= item
+        if not (keys[1:] > keys[:-1]).all():
+            keys.sort()
+            keys = keys[np.concatenate([[True], keys[1:] != keys[:-1]])]
+        return cls(
+            np.searchsorted(keys, np.arange(user_count + 1, dtype=np.int64) << 32), keys.astype(np.int32)
+        )
+
+    @classmethod
+    def consumed(cls, rows: Rows, outcome: np.ndarray | None, kind: str) -> "Seen":
+        """What recommendations leave out: every logged pair, except impressions that drew no response."""
+        if kind == "impressions" and outcome is not None:
+            rows = rows.take(outcome > 0)
+        return cls.of(rows.user, rows.item, rows.user_count)
+
+    @classmethod
+    def nothing(cls, user_count: int) -> "Seen":
+        return cls(np.zeros(user_count + 1, np.int64), np.empty(0, np.int32))
+
+    def including(self, user: np.ndarray, item: np.ndarray) -> "Seen":
+        count = len(self.indptr) - 1
+        owners = np.repeat(np.arange(count, dtype=np.int32), np.diff(self.indptr))
+        return Seen.of(np.concatenate([owners, user]), np.concatenate([self.indices, item]), count)
+
+    def padded(self, user_count: int) -> "Seen":
+        """With empty runs for further users."""
+        return Seen(np.pad(self.indptr, (0, user_count + 1 - len(self.indptr)), mode="edge"), self.indices)
+
+    def pairs(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These users' runs, as (position in `users`, item row)."""
+        counts = self.indptr[users + 1] - self.indptr[users]
+        place = np.repeat(np.arange(len(users)), counts)
+        first = self.indptr[users] - (counts.cumsum() - counts)
+        return place, self.indices[first[place] + np.arange(len(place))]
+
+    def holds(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+        users, asked = np.unique(user, return_inverse=True)
+        place, indices = self.pairs(users)
+        keys, wanted = np.append(place << 32 | indices, -1), asked << 32 | item
+        return keys[np.searchsorted(keys[:-1], wanted)] == wanted

@@ -1,0 +1,232 @@
+"""Half a sweep of the least-squares solver: the users' vectors given the items', or the reverse."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from recausal.models.factors import padded
+from recausal.models.kernels import rows as kernels
+from recausal.parallel.local import each, spans
+
+_DENSE_BLOCK = 4096  # vectors
+_ROW_BLOCK = 100_000  # logged rows
+_FEATURE_STEPS = 4
+
+
+def cross(left: np.ndarray, right: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """`left' diag(weight) right`, summed over blocks in a fixed order."""
+    uniform = weight.min() == weight.max()
+
+    def block(span: slice) -> np.ndarray:
+        if uniform:
+            return (left[span].T @ right[span]) * weight[0]
+        return left[span].T @ (right[span] * weight[span, None])
+
+    return np.array(each(block, spans(len(left), _DENSE_BLOCK)), np.float64).sum(axis=0)
+
+
+def _run(kernel: Callable[..., None], indptr: np.ndarray) -> None:
+    """Call `kernel(start, stop)` on ranges of about equal work; each vector costs a few rows itself."""
+    work = indptr + 8 * np.arange(len(indptr))
+    edges = np.unique([*np.searchsorted(work, np.arange(0, work[-1], _ROW_BLOCK)), len(indptr) - 1])
+    each(lambda edge: kernel(*edge), pairwise(edges.tolist()))
+
+
+@dataclass(frozen=True)
+class _Sparse:
+    indptr: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: Any) -> "_Sparse":
+        csr = matrix.tocsr()
+        return cls(csr.indptr.astype(np.int64), csr.indices.astype(np.int32), csr.data.astype(np.float32))
+
+    def __matmul__(self, dense: np.ndarray) -> np.ndarray:
+        out, parts = padded(len(self.indptr) - 1, dense.shape[1]), (self.indptr, self.indices, self.values)
+        _run(lambda start, stop: kernels.multiply(start, stop, parts, dense, out), self.indptr)
+        return out
+
+
+class SideFeatures:
+    """A feature matrix in the three forms that the solver multiplies by."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.count = matrix.shape[1]
+        self.forward, self.backward = _Sparse.of(matrix), _Sparse.of(matrix.T)
+        self.squares = _Sparse(self.backward.indptr, self.backward.indices, self.backward.values**2)
+
+
+@dataclass
+class Side:
+    """The users or the items. Their vectors are shrunk towards `centre + features @ feature_weights`."""
+
+    vectors: np.ndarray
+    centre: np.ndarray  # a vector for each, or one for all that is 0 except for the bias
+    rows: tuple[np.ndarray, ...]  # indptr, partner, curvature, target, and each vector's total curvature
+    cell_weight: np.ndarray
+    pseudo_vectors: np.ndarray | None
+    row_ridge: np.ndarray
+    factor_lanes: np.ndarray
+    bias_ridge: np.ndarray
+    free: np.ndarray  # 0 on the lane that holds a constant 1, and on padding
+    features: SideFeatures | None = None
+    feature_weights: np.ndarray | None = None
+    feature_ridge: np.ndarray | None = None
+
+    def rotate(self, rotation: np.ndarray) -> None:
+        def turn(span: slice) -> None:
+            self.vectors[span] = self.vectors[span] @ rotation
+
+        each(turn, spans(len(self.vectors), _DENSE_BLOCK))
+        self.centre = self.centre @ rotation
+        if self.feature_weights is not None:
+            self.feature_weights = self.feature_weights @ rotation
+
+    def prior(self) -> np.ndarray:
+        if self.features is None or self.feature_weights is None:
+            return self.centre
+        return self.features.forward @ self.feature_weights + self.centre
+
+    @property
+    def mass(self) -> np.ndarray:
+        return self.rows[4]
+
+    @cached_property
+    def ridge(self) -> np.ndarray:
+        return self.row_ridge[:, None] * self.factor_lanes + self.bias_ridge
+
+
+def improve(own: Side, other: Side, fixed_lanes: int, steps: int, overshoot: float = 1.0) -> np.ndarray:
+    """Lower the objective over `own`. Both sides are first rotated; the rotation is returned.
+
+    Turning both sides alike changes no score and no penalty. Turned so that the other side's Gram
+    matrix is diagonal, the all-cell term costs one multiplication a lane, and a diagonal
+    preconditioner is close to exact. The first `fixed_lanes` (the biases) do not turn.
+    """
+    has_cells = bool(own.cell_weight.any())
+    gram = cross(other.vectors, other.vectors, other.cell_weight if has_cells else other.mass)
+    turning = slice(fixed_lanes, fixed_lanes + int(own.factor_lanes @ own.free))
+    sizes, axes = np.linalg.eigh(gram[turning, turning])
+    rotation = np.eye(len(gram), dtype=np.float32)
+    # A factor that the ridge has all but removed is set to 0, before it reaches the slow subnormal floats.
+    rotation[turning, turning] = (axes * (np.abs(sizes) > 1e-18))[:, ::-1]
+    own.rotate(rotation)
+    other.rotate(rotation)
+    gram = rotation.T @ gram @ rotation
+    diagonal = np.maximum(np.diag(gram), 0).astype(np.float32)
+    arrows = np.triu(gram, 1)[: fixed_lanes if has_cells else 0].astype(np.float32)
+    cells = (own.cell_weight, diagonal, arrows)
+
+    if has_cells:  # the logged rows weigh the other side differently from the cells
+        spread = np.sum(
+            each(
+                lambda span: other.mass[span] @ np.square(other.vectors[span]),
+                spans(len(other.vectors), _DENSE_BLOCK),
+            ),
+            axis=0,
+        )
+    else:
+        spread = diagonal
+    spread = (spread / max(other.mass.sum(), 1e-30)).astype(np.float32)
+
+    linear = None
+    if own.pseudo_vectors is not None and other.pseudo_vectors is not None:
+        linear = own.pseudo_vectors @ cross(other.pseudo_vectors, other.vectors, other.cell_weight).astype(
+            np.float32
+        )
+        linear *= own.cell_weight[:, None]
+    prior = own.centre if own.features is None else _move_feature_weights(own, other, cells, spread, linear)
+    pull = own.ridge * prior if prior.ndim == 2 else own.bias_ridge * prior[None]
+    term = pull if linear is None else np.add(linear, pull, out=linear)
+
+    width = own.vectors.shape[1]
+    ridge, guess = (own.row_ridge, own.factor_lanes, own.bias_ridge), (spread, own.free)
+    _run(
+        lambda start, stop: kernels.solve(
+            start,
+            stop,
+            own.rows,
+            other.vectors,
+            cells,
+            ridge,
+            guess,
+            term,
+            own.vectors,
+            steps,
+            np.float32(overshoot),
+            padded(5, width),
+        ),
+        own.rows[0],
+    )
+    return rotation
+
+
+def _move_feature_weights(
+    own: Side, other: Side, cells: tuple, spread: np.ndarray, linear: np.ndarray | None
+) -> np.ndarray:
+    """One Newton step on feature weights and vectors together; returns the new prior.
+
+    Solving for one and then the other crawls, as each holds the other in place. The step's
+    direction assumes a diagonal Hessian for each vector; its length is exact, so it cannot overshoot.
+    """
+    features, weights, prior, ridge = own.features, own.feature_weights, own.prior(), own.ridge
+    assert features is not None and weights is not None  # noqa: PT018
+
+    def descent(vectors: np.ndarray, targets: float) -> np.ndarray:
+        out, share = np.empty_like(vectors), np.float32(targets)
+        _run(
+            lambda start, stop: kernels.descend(
+                start, stop, own.rows, other.vectors, cells, vectors, out, share
+            ),
+            own.rows[0],
+        )
+        return out
+
+    strain = ridge * (own.vectors - prior) * own.free
+    slope = descent(own.vectors, 1) - strain
+    if linear is not None:
+        slope += linear
+    follows = own.free * ridge / (ridge + own.mass[:, None] * spread + own.cell_weight[:, None] * cells[1])
+    stiffness = ridge * (own.free - follows)
+    decay = own.feature_ridge * weights
+    step = _conjugate_gradients(
+        lambda trial: (
+            features.backward @ (stiffness * (features.forward @ trial)) + own.feature_ridge * trial
+        ),
+        features.backward @ (strain + follows * slope) - decay,
+        features.squares @ stiffness + own.feature_ridge,
+    )
+    prior_step = features.forward @ step
+    vector_step = follows * (prior_step + slope / ridge)
+    gap = vector_step - prior_step
+    gain = np.vdot(slope, vector_step) + np.vdot(strain, prior_step) - np.vdot(decay, step)
+    bend = np.vdot(ridge * gap, gap) + np.vdot(own.feature_ridge * step, step)
+    bend -= np.vdot(descent(vector_step, 0), vector_step)
+    length = gain / bend if bend > 1e-20 else np.float32(0)
+    own.vectors += length * vector_step
+    own.feature_weights = weights + length * step
+    return prior + length * prior_step
+
+
+def _conjugate_gradients(
+    apply: Callable[[np.ndarray], np.ndarray], residual: np.ndarray, diagonal: np.ndarray
+) -> np.ndarray:
+    """A few steps on every column's own system at once."""
+    solution, direction = np.zeros_like(residual), np.zeros_like(residual)
+    previous = tiny = np.float32(1e-30)
+    for step in range(_FEATURE_STEPS):
+        scaled = residual / diagonal
+        size = np.einsum("ij,ij->j", scaled, residual)
+        direction = scaled + size / (previous + tiny) * direction if step else scaled
+        change = apply(direction)
+        length = size / (np.einsum("ij,ij->j", direction, change) + tiny)
+        solution += length * direction
+        residual = residual - length * change
+        previous = size
+    return solution

@@ -1,0 +1,43 @@
+"""What the least-squares solver is told, and what it returns. Neither needs Numba."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from recausal.models.factors import Factors
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """How hard the solver shrinks, in the units of one average row.
+
+    A vector whose rows weigh `mass` has the ridge `factor * ((mass + 1) / (typical + 1)) ** exponent`
+    on its factors and `bias` on its bias. Feature weights have `feature` times the typical vector's.
+    """
+
+    factor: float = 1.0
+    bias: float = 1.0
+    feature: float = 1.0
+    exponent: float = 0.0
+    typical: float = 1.0
+
+    def of(self, mass: np.ndarray) -> np.ndarray:
+        return (self.factor * ((mass + 1) / (self.typical + 1)) ** self.exponent).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The vectors, and what it takes to solve for one more user against the same items."""
+
+    factors: Factors
+    rank: int
+    user_ridge: Ridge = field(default_factory=Ridge)
+    item_ridge: Ridge = field(default_factory=Ridge)
+    unit: float = 1.0  # the weight of an average row
+    label_shift: float = 0.0  # labels were fitted as `label_shift + label_scale * dot`
+    label_scale: float = 1.0
+    user_feature_weights: np.ndarray | None = None
+    item_feature_weights: np.ndarray | None = None
+
+    def rescaled(self, slope: float, intercept: float) -> "Solution":
+        return replace(self, factors=self.factors.rescaled(slope, intercept))

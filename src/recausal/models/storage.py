@@ -1,0 +1,172 @@
+"""The model file: safetensors arrays with JSON metadata. Nothing in it is code."""
+
+import json
+import zlib
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from recausal.data.files import replacing
+from recausal.data.ids import Vocabulary
+from recausal.errors import InputError
+from recausal.models.factors import Factors, stacked
+from recausal.models.row_loss import HistoryWeights
+from recausal.models.seen import Seen
+from recausal.models.solution import Ridge, Solution
+from recausal.models.state import Header, State
+
+FORMAT = 1
+_KEY = "recausal"
+
+
+class _Scalars(BaseModel):
+    """The numbers of a `Solution`."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    shift: float
+    scale: float = Field(gt=0)
+    biases: bool
+    rank: int = Field(ge=0, le=100_000)
+    user_ridge: Ridge
+    item_ridge: Ridge
+    unit: float = Field(gt=0)
+    label_shift: float
+    label_scale: float = Field(gt=0)
+
+
+def is_model_file(path: str | PathLike[str]) -> bool:
+    """Whether a file begins like a model, even if the rest is damaged."""
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(24)[8:] == b'{"__metadata__":'
+
+
+def write_state(state: State, path: str | PathLike[str]) -> None:
+    solution, model = state.solution, state.solution.factors
+    width = solution.rank + 2 * model.biases
+    arrays = {"users.vectors": model.users, "items.vectors": model.items}
+    arrays |= _present(
+        {
+            "users.feature_weights": solution.user_feature_weights,
+            "items.feature_weights": solution.item_feature_weights,
+        }
+    )
+    arrays = {name: vectors[:, :width] for name, vectors in arrays.items()} | {
+        "users.personal": state.personal
+    }
+    for name, group in _present(
+        {"seen": state.seen, "logged": state.logged, "history": state.history_weights}
+    ).items():
+        arrays |= _prefixed(name, vars(group))
+    ids = {}
+    for name, vocabulary in (("user_ids", state.users), ("item_ids", state.items)):
+        parts, ids[name] = vocabulary.to_arrays()
+        arrays |= _prefixed(name, parts)
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    scalars = _Scalars(**{name: (vars(solution) | vars(model))[name] for name in _Scalars.model_fields})
+    body = {"header": state.header.model_dump(mode="json"), "solution": scalars.model_dump(), **ids}
+    content = {"format": FORMAT, "content": "recommender", "checksum": _checksum(body, arrays), "body": body}
+    with replacing(path) as draft:
+        try:
+            save_file(arrays, draft, {_KEY: json.dumps(content)})
+        except SafetensorError as error:
+            raise InputError(
+                f"Cannot write {path}: {error}. Free some space or choose another path."
+            ) from None
+
+
+def read_state(path: str | PathLike[str]) -> State:
+    if not Path(path).is_file():
+        raise InputError(f"{path}: there is no such model file. `train` makes one.")
+    try:
+        with safe_open(path, framework="numpy") as file:
+            content = json.loads((file.metadata() or {})[_KEY])
+            if content["format"] > FORMAT:
+                raise InputError(
+                    f"{path} has model format {content['format']}, which is newer than this version reads "
+                    f"(up to {FORMAT}). Upgrade recausal."
+                )
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if content["content"] != "recommender" or content["checksum"] != _checksum(content["body"], arrays):
+            raise ValueError("its checksum does not match")
+        return _state(content["body"], arrays)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error}.") from None
+    except (SafetensorError, KeyError, TypeError, ValueError, AttributeError, RecursionError):
+        raise InputError(
+            f"{path} is not a recausal model, or is damaged or cut short. Copy it again, or train the model again."
+        ) from None
+
+
+def _state(body: dict[str, Any], arrays: dict[str, np.ndarray]) -> State:
+    """Shapes and row numbers are checked here, because the compiled loops trust them."""
+    header, scalars = Header(**body["header"]), _Scalars(**body["solution"]).model_dump()
+    users, items = (
+        Vocabulary.from_arrays(_under(name, arrays), body[name]) for name in ("user_ids", "item_ids")
+    )
+    width = scalars["rank"] + 2 * scalars["biases"]
+
+    def vectors(name: str, count: int | None = None) -> np.ndarray:
+        array = arrays[name]
+        _require(array.shape == (count or len(array), width) and np.isfinite(array).all())
+        return stacked(array)
+
+    def runs(name: str) -> Seen:
+        seen = Seen(**_under(name, arrays))
+        _require(seen.indptr.dtype == np.int64 and seen.indptr.shape == (len(users) + 2,))
+        _require(seen.indices.dtype == np.int32 and seen.indices.shape == (seen.indptr[-1],))
+        _require(seen.indptr[0] == 0 and (np.diff(seen.indptr) >= 0).all())
+        _require(seen.indices.min(initial=0) >= 0 and seen.indices.max(initial=0) < len(items))
+        return seen
+
+    head = {name: scalars.pop(name) for name in ("shift", "scale", "biases")}
+    model = Factors(
+        vectors("users.vectors", len(users) + 1), vectors("items.vectors", len(items) + 1), **head
+    )
+    for side in ("user", "item"):
+        scalars[f"{side}_ridge"] = Ridge(**scalars[f"{side}_ridge"])
+        if f"{side}s.feature_weights" in arrays:
+            scalars[f"{side}_feature_weights"] = vectors(f"{side}s.feature_weights")
+    personal, history = arrays["users.personal"], _under("history", arrays)
+    _require(personal.dtype == bool and personal.shape == (len(users) + 1,))
+    _require(header.fitted_users <= len(users) and header.fitted_items <= len(items))
+    logged = runs("logged") if _under("logged", arrays) else None
+    weights = HistoryWeights(**history) if history else None
+    return State(header, users, items, Solution(model, **scalars), personal, runs("seen"), logged, weights)
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError("an array does not fit the rest")
+
+
+def _checksum(body: dict[str, Any], arrays: dict[str, np.ndarray]) -> int:
+    checksum = zlib.crc32(json.dumps(body).encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].data, checksum)
+    return checksum
+
+
+def _present(parts: dict[str, Any]) -> dict[str, Any]:
+    return {name: part for name, part in parts.items() if part is not None}
+
+
+def _prefixed(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {
+        name.removeprefix(f"{prefix}."): array
+        for name, array in arrays.items()
+        if name.startswith(f"{prefix}.")
+    }

@@ -1,0 +1,81 @@
+"""Each user's best items, exactly, without ever holding users x items."""
+
+import numpy as np
+
+from recausal.models.factors import LANES, Factors, padded
+from recausal.models.seen import Seen
+from recausal.parallel.local import each, spans
+
+_COMPILED_FROM = 5_000_000  # scores; below this NumPy finishes before Numba has loaded
+_USER_BLOCK = 256
+
+
+def top_k(
+    model: Factors, users: np.ndarray, candidates: np.ndarray, seen: Seen, k: int, *, compiled: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Item rows (-1 where a list ends early) and their dot products, best first, for each of `users`.
+
+    `candidates` are ascending item rows. Ties go to the lower row number. Small jobs wait for the
+    compiler only if `compiled`.
+    """
+    k = min(k, len(candidates))
+    if not k or not len(users):
+        return np.empty((len(users), k), np.int32), np.empty((len(users), k), np.float32)
+    search = _by_panels if compiled or len(users) * len(candidates) >= _COMPILED_FROM else _by_sorting
+    return search(model, users, candidates, seen, k)
+
+
+def _by_sorting(
+    model: Factors, users: np.ndarray, candidates: np.ndarray, seen: Seen, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    # Unlike a matrix product, einsum rounds a user's scores alike whoever else is in the batch.
+    scores = np.einsum("uf,if->ui", model.users[users], model.items)
+    scores[seen.pairs(users)] = -np.inf
+    scores = scores[:, candidates]
+    bar = np.partition(scores, -k, axis=1)[:, -k, None]
+    row, column = np.nonzero(scores >= bar)
+    order = np.lexsort((-scores[row, column], row))
+    best = column[order][np.searchsorted(row, np.arange(len(users)))[:, None] + np.arange(k)]
+    scores = np.take_along_axis(scores, best, axis=1)
+    return np.where(scores > -np.inf, candidates[best], -1).astype(np.int32), scores
+
+
+def _by_panels(
+    model: Factors, users: np.ndarray, candidates: np.ndarray, seen: Seen, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    from recausal.models.kernels.top_k import PANEL, best_items
+
+    def norm_and_bias(vectors: np.ndarray, lane: int) -> tuple[np.ndarray, np.ndarray]:
+        """Both a little too large, so that rounding never hides an item."""
+        factors, bias = vectors[:, 2 * model.biases :], vectors[:, lane] * model.biases
+        return np.sqrt(np.einsum("ij,ij->i", factors, factors)) * 1.0001, bias + np.abs(bias) * 1e-4
+
+    norm, bias = (part[candidates] for part in norm_and_bias(model.items, 1))
+    reach, own_bias = (part[users] for part in norm_and_bias(model.users, 0))
+    order = np.argsort(-(np.median(reach) * norm + bias), kind="stable")
+    order = np.pad(order, (0, -len(order) % PANEL), mode="edge").reshape(-1, PANEL)
+    panel_items = candidates[order].astype(np.int32)
+    depth = 1 + np.flatnonzero(model.items.any(axis=0)).max(initial=0)
+    panels = padded(len(order) * depth, PANEL).reshape(len(order), depth, PANEL)
+    panels[:] = model.items[panel_items, :depth].transpose(0, 2, 1)
+    panel_items.ravel()[len(candidates) :] = -1
+    catalogue = (panels, panel_items, norm[order].max(axis=1), bias[order].max(axis=1))
+
+    filled = np.pad(np.arange(len(users)), (0, -len(users) % 4), mode="edge")
+    items, scores = np.full((len(filled), k), -1, np.int32), np.full((len(filled), k), -np.inf, np.float32)
+
+    def search(span: slice) -> None:
+        place = filled[span]
+        rows = users[place]
+        block = (
+            model.users[rows],
+            reach[place],
+            own_bias[place],
+            seen.indptr[rows],
+            seen.indptr[rows + 1],
+            seen.indices,
+        )
+        best_items(block, catalogue, scores[span], items[span], np.empty(2 * LANES, np.float32))
+
+    each(search, spans(len(filled), _USER_BLOCK))
+    return items[: len(users)], scores[: len(users)]

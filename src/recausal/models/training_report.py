@@ -1,0 +1,202 @@
+"""A training record in words, tables and plots."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recausal.models.record import Comparison, TrainingRecord, Tuning
+from recausal.report.blocks import Bars, Block, Grid, Heading, Intervals, Lines, Notes, Series, Text
+from recausal.report.result import Result
+from recausal.report.wording import counted
+
+_VERDICTS = {"better": "beats", "worse": "loses to", "cannot tell": "cannot be told from"}
+
+
+class TrainingReport(Result):
+    def __init__(self, record: TrainingRecord) -> None:
+        self.record = record
+
+    @property
+    def title(self) -> str:
+        return f"Recommender: {self.record.method}"
+
+    def conclusion(self) -> str:
+        record, tuning = self.record, self.record.tuning
+        if tuning is None:
+            why = "there are too few rows to hold any out" if record.too_few_rows else "tuning was off"
+            sentences = [
+                f"Fitted {record.method} once. It was not tuned or compared with anything, as {why}."
+            ]
+        else:
+            sentences = [self._choice(tuning)]
+            if tuning.comparisons:
+                kept_plain = record.method != tuning.compared
+                subject = f"the best correction, {tuning.compared}," if kept_plain else "it"
+                sentences.append(_finding(subject, tuning.comparisons[0]))
+        if not record.verifiable:
+            what = "The correction" if record.corrects else "Any correction"
+            sentences.append(f"{what} is unverified: there is no random sample and no logged propensity.")
+        return " ".join(sentences)
+
+    def _choice(self, tuning: Tuning) -> str:
+        record = self.record
+        if not record.automatic:
+            return f"Tuned {record.method}{'' if record.method != tuning.plain else ', the plain model'}."
+        if record.method != tuning.plain:
+            return f"Chose {record.method} from {counted(len(tuning.candidates), 'method')}."
+        if record.rescaling:
+            return f"Chose {record.method}, rescaled to the random sample; no other correction did clearly better."
+        return f"Kept the plain model, {record.method}: no correction did clearly better in validation."
+
+    def blocks(self) -> list[Block]:
+        record = self.record
+        blocks: list[Block] = []
+        if record.tuning is not None:
+            blocks += [*_comparisons(record.tuning), *_candidates(record.tuning)]
+        return [*blocks, *self._about_model(), *self._about_weights(), *self._about_data()]
+
+    def _about_model(self) -> list[Block]:
+        record = self.record
+        notes = [f"{record.method} assumes: {record.assumes}"]
+        if record.rescaling:
+            slope, intercept = record.rescaling
+            notes.append(
+                f"Predictions are rescaled to the validation rows: {slope:.3g} x raw {intercept:+.3g}."
+            )
+        if record.random_rows:
+            notes.append("The random sample is taken on trust to be uniformly random.")
+        if record.settings:
+            values = (
+                f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
+                for key, value in record.settings.items()
+            )
+            notes.append(f"Fitted to all rows with {', '.join(values)}, seed={record.seed}.")
+        return [Heading("The model"), Notes(notes)]
+
+    def _about_weights(self) -> list[Block]:
+        weights = self.record.weights
+        if weights is None:
+            return []
+        columns = ["Propensities", "Rows", "Effective sample size", "Clipped share", "Sum of weights / cells"]
+        row = [
+            weights.model,
+            weights.rows,
+            round(weights.effective_size),
+            f"{weights.clipped_share:.1%}",
+            weights.total_to_cells,
+        ]
+        curve = Series(np.linspace(0, 100, len(weights.quantiles)), weights.quantiles)
+        return [
+            Heading("Weights"),
+            Grid(columns, [row]),  # type: ignore[list-item]
+            Lines(
+                "How much each row counts", {"weight": curve}, "Rows, lightest first (%)", "Weight (mean 1)"
+            ),
+        ]
+
+    def _about_data(self) -> list[Block]:
+        record = self.record
+        size = f"{counted(record.rows, 'row')} of {record.kind}, {counted(record.users, 'user')}, {counted(record.items, 'item')}"
+        size += f", and {counted(record.random_rows, 'random row')}." if record.random_rows else "."
+        blocks: list[Block] = [Heading("The data"), Text(size), Notes(record.notes)]
+        if (mix := record.outcomes) is not None:
+            series = {"log": mix.logged} | ({"random sample": mix.random} if mix.random else {})
+            caption = "A gap between the two is selection bias, or chance." if mix.random else ""
+            blocks.append(Bars("Outcomes", mix.levels, series, "Outcome", "Share of rows", caption))
+        curve = Series(np.linspace(0, 1, len(record.concentration)), record.concentration)
+        blocks.append(
+            Lines(
+                "How much of the log the popular items hold",
+                {"log": curve},
+                "Share of items, most logged first",
+                "Share of rows",
+                diagonal=True,
+                caption="Even exposure would follow the diagonal.",
+            )
+        )
+        return blocks
+
+    def to_frame(self) -> pl.DataFrame:
+        """The differences from the tuned plain model."""
+        rows = [
+            (
+                each.data,
+                each.metric,
+                each.rows,
+                each.model.value,
+                each.plain.value,
+                each.difference.value,
+                each.difference.low,
+                each.difference.high,
+                each.verdict,
+            )
+            for each in (self.record.tuning.comparisons if self.record.tuning else [])
+        ]
+        numbers = dict.fromkeys(["model", "plain", "difference", "low", "high"], float)
+        return pl.DataFrame(
+            rows, {"data": str, "metric": str, "rows": int, **numbers, "verdict": str}, orient="row"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.record.model_dump() | {"verifiable": self.record.verifiable}
+
+
+def _finding(subject: str, comparison: Comparison) -> str:
+    start = f"On {comparison.rows:,} {comparison.data} that played no part in the choice, {subject}"
+    if comparison.model.value is None or comparison.difference.value is None:
+        return f"{start} cannot be told from the tuned plain model: {comparison.difference.reason}."
+    return (
+        f"{start} {_VERDICTS[comparison.verdict]} the tuned plain model: {comparison.metric} "
+        f"{comparison.model.value:.3f} against {comparison.plain.value:.3f}, a difference of {comparison.difference}."
+    )
+
+
+def _comparisons(tuning: Tuning) -> list[Block]:
+    if not tuning.comparisons:
+        return []
+    name = f"{tuning.compared}{', rescaled' if tuning.compared == tuning.plain else ''}"
+    blocks: list[Block] = [
+        Heading("Against the tuned plain model"),
+        Grid(
+            ["Checked on", "Metric", name, f"Plain ({tuning.plain})", "Difference (95% interval)", "Verdict"],
+            [
+                [
+                    f"{each.rows:,} {each.data}",
+                    each.metric,
+                    each.model.value,
+                    each.plain.value,
+                    each.difference,
+                    each.verdict,
+                ]
+                for each in tuning.comparisons
+            ],
+            "Neither model was fitted or chosen on these rows. A correction is expected to lose on rows as logged, "
+            "since they share the log's bias.",
+        ),
+    ]
+    for metric, higher in {each.metric: each.higher_is_better for each in tuning.comparisons}.items():
+        differences = {each.data: each.difference for each in tuning.comparisons if each.metric == metric}
+        side = f"{'right' if higher else 'left'} of the line is better"
+        blocks.append(
+            Intervals(f"{name} less the plain model", differences, f"Difference in {metric} ({side})", 0)
+        )
+    return blocks
+
+
+def _candidates(tuning: Tuning) -> list[Block]:
+    text = f"Validated on {tuning.validation}."
+    if tuning.sampled_rows:
+        text += (
+            f" The scores below are from a sample of users with {tuning.sampled_rows:,} rows; the plain model "
+            "and the best other method then met again on the whole log."
+        )
+    return [
+        Heading("Tuning"),
+        Text(text),
+        Grid(
+            ["Method", "Settings tried", f"Validation {tuning.metric}"],
+            [[each.method, each.trials, each.score] for each in tuning.candidates],
+            "The best of several tries, so a little flattering. Every method starts from the plain model's tuned settings.",
+        ),
+    ]

@@ -1,0 +1,130 @@
+"""Inverse-propensity weights for a log, or for any part of it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from recausal.data.log import Log
+from recausal.errors import InputError
+from recausal.models.objective import Rows
+from recausal.models.record import WeightSummary
+from recausal.propensity.logistic import logistic
+from recausal.propensity.naive_bayes import naive_bayes
+from recausal.propensity.popularity import popularity
+
+PropensityModel = Literal["logged", "naive-bayes", "combined", "logistic", "low-rank", "popularity"]
+DEFAULT_CLIP = 0.02
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One weight a row, with mean 1."""
+
+    values: np.ndarray
+    model: PropensityModel
+    clipped_share: float
+    mean_inverse: float  # the mean weight before it was scaled to 1
+
+    @classmethod
+    def inverting(cls, propensity: np.ndarray, model: PropensityModel, clip: float) -> "Weights":
+        """`clip` floors the propensities, as a share of their mean, so that it suits any density."""
+        floor = clip * propensity.mean()
+        values = 1 / np.maximum(propensity, floor)
+        mean = float(values.mean())
+        return cls((values / mean).astype(np.float32), model, float(np.mean(propensity < floor)), mean)
+
+    @property
+    def effective_size(self) -> float:
+        return len(self.values) / float(np.mean(np.square(self.values), dtype=np.float64))
+
+    def summary(self, cell_count: int | None) -> WeightSummary:
+        """`cell_count` is the number of cells that the weights should add up to, where that is known."""
+        edges = np.quantile(self.values[:: max(1, len(self.values) // 200_000)], np.linspace(0, 1, 51))
+        return WeightSummary(
+            model=self.model,
+            rows=len(self.values),
+            clipped_share=self.clipped_share,
+            effective_size=self.effective_size,
+            total_to_cells=self.mean_inverse * len(self.values) / cell_count if cell_count else None,
+            quantiles=edges.tolist(),
+        )
+
+
+@dataclass
+class Propensities:
+    """The propensity models that a log allows. Those that never see an outcome are fitted once."""
+
+    log: Log
+    has_random: bool
+    user_matrix: Any = None
+    item_matrix: Any = None
+    seed: int = 0
+    _fitted: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows.of(self.log)
+
+    @property
+    def per_round(self) -> bool:
+        """Whether the logged probabilities are of an item in a slot, not of a pair being in the log."""
+        return self.log.kind == "impressions" and self.log.exposure is None
+
+    def available(self) -> list[PropensityModel]:
+        """Best first: what was logged, what a random sample shows, what the log alone suggests."""
+        logged: list[PropensityModel] = ["logged"] if {"exposure", "propensity"} & set(self.log.roles) else []
+        sampled: list[PropensityModel] = ["naive-bayes", "combined"] if self.has_random else []
+        featured = self.user_matrix is not None or self.item_matrix is not None
+        guessed: list[PropensityModel] = (
+            ["logistic", "popularity"] if featured else ["popularity", "logistic"]
+        )
+        return [*logged, *sampled, *guessed, "low-rank"]
+
+    def resolve(self, model: PropensityModel | Literal["auto"]) -> PropensityModel:
+        available = self.available()
+        if model == "auto":
+            return available[0]
+        if model not in available:
+            needs = (
+                "an `exposure` or `propensity` column"
+                if model == "logged"
+                else "a log with outcomes and a `random` sample"
+            )
+            raise InputError(
+                f"propensity_model={model!r} needs {needs}. This data allows: {', '.join(available)}."
+            )
+        return model
+
+    def weights(
+        self, model: PropensityModel, clip: float, kept: np.ndarray | slice, random_outcome: np.ndarray | None
+    ) -> Weights:
+        """Weights for the `kept` rows of the log. Only their outcomes and `random_outcome` are read."""
+        propensity = self._outcome_free({"combined": "logistic"}.get(model, model))[kept]
+        if (
+            model in ("naive-bayes", "combined")
+            and self.log.outcome is not None
+            and random_outcome is not None
+        ):
+            base = np.maximum(propensity, clip * propensity.mean())
+            propensity = naive_bayes(base, self.log.outcome[kept], random_outcome)
+        return Weights.inverting(propensity, model, clip)
+
+    def _outcome_free(self, model: str) -> np.ndarray:
+        logged = self.log.propensity if self.log.exposure is None else self.log.exposure
+        if model == "logged" and logged is not None:
+            return logged
+        if model not in self._fitted:
+            first = self.rows.opens_cell
+            cells = self.rows if first.all() else self.rows.take(first)
+            if model == "naive-bayes":
+                by_cell = np.broadcast_to(len(cells) / cells.cell_count, len(cells))
+            elif model == "popularity":
+                by_cell = popularity(cells)
+            else:
+                by_cell = logistic(
+                    cells, self.user_matrix, self.item_matrix, low_rank=model == "low-rank", seed=self.seed
+                )
+            self._fitted[model] = by_cell if cells is self.rows else by_cell[first.cumsum() - 1]
+        return self._fitted[model]

@@ -1,0 +1,62 @@
+"""Compares two models on rows that neither fitted nor chose them."""
+
+import numpy as np
+
+from recausal.methods.method import TrainingSet
+from recausal.models.factors import Factors
+from recausal.models.record import Comparison
+from recausal.propensity.weights import DEFAULT_CLIP
+from recausal.training.folds import CHECK, HeldOut
+from recausal.training.judges import DiscountedHits, Judge, RankCorrelation, SquaredError
+from recausal.training.validation import Trial, Validation
+
+
+class Check:
+    def __init__(self, validation: Validation) -> None:
+        self.validation, division = validation, validation.division
+        self.seen: TrainingSet = validation.sets[0] if division.folds == 1 else division.training_set(CHECK)
+        evidence, rows = division.evidence, np.flatnonzero(division.part == CHECK)
+        log, random, model = evidence.log, evidence.random, evidence.propensities.resolve("auto")
+        which = "latest rows" if division.by_time else "held-out rows"
+        # The first is the most like the target. Naive Bayes weights would only echo the random sample.
+        self.samples: dict[str, HeldOut] = {}
+        if random is not None:
+            self.samples["random rows"] = HeldOut.of(
+                random, np.flatnonzero(division.random_part == CHECK), is_random=True
+            )
+        if model != "naive-bayes" and len(rows):
+            weights = evidence.propensities.weights(model, DEFAULT_CLIP, rows, None)
+            self.samples[f"{which}, re-weighted"] = HeldOut.of(log, rows, weights.values)
+        self.samples[f"{which}, as logged"] = HeldOut.of(log, rows)
+
+    def model(self, trial: Trial) -> Factors:
+        """The trial's model, fitted without the check's rows."""
+        return (trial.fit or trial.method.fit(self.seen, trial.settings)).solution.factors
+
+    def compare(self, model: Factors, plain: Factors) -> list[Comparison]:
+        comparisons = []
+        for name, sample in self.samples.items():
+            for judge in self._judges(sample):
+                held = judge.usable(self.seen, sample)
+                if not len(held):
+                    continue
+                ours, theirs = (
+                    judge.losses(judge.observe(each, self.seen, held), held) for each in (model, plain)
+                )
+                comparisons.append(
+                    Comparison(
+                        data=name,
+                        rows=len(held),
+                        metric=judge.metric,
+                        higher_is_better=judge.higher_is_better,
+                        model=judge.score(ours, held),
+                        plain=judge.score(theirs, held),
+                        difference=judge.difference(ours, theirs, held),
+                    )
+                )
+        return comparisons
+
+    def _judges(self, sample: HeldOut) -> list[Judge]:
+        if isinstance(self.validation.judge, SquaredError):
+            return [self.validation.judge, RankCorrelation()]
+        return [RankCorrelation() if sample.is_random.any() else DiscountedHits(self.validation.repeat)]

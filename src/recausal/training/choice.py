@@ -1,0 +1,85 @@
+"""Which method and settings to fit in the end, and the evidence for them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recausal.methods.method import Method
+from recausal.methods.settings import Settings
+from recausal.models.record import Tuning
+from recausal.report.progress import Progress
+from recausal.training.check import Check
+from recausal.training.contest import hold_contest
+from recausal.training.evidence import Evidence
+from recausal.training.folds import HeldOut, divide
+from recausal.training.rescaling import Rescaling
+from recausal.training.validation import Validation
+
+FEWEST_ROWS = 100
+_FEWEST_HELD_OUT = 20
+
+
+@dataclass(frozen=True)
+class Choice:
+    method: Method
+    settings: Settings
+    rescaling: Rescaling | None = None
+    tuning: Tuning | None = None
+
+
+def choose(
+    evidence: Evidence,
+    plain: Method,
+    challengers: Sequence[Method],
+    fixed: Mapping[str, Any],
+    *,
+    automatic: bool,
+    trials: int | None,
+    repeat: bool,
+    work: Progress,
+) -> Choice | None:
+    """None if there is too little to validate on. Unless `automatic`, a challenger is chosen even if it loses."""
+    if np.count_nonzero(evidence.propensities.rows.opens_cell) < FEWEST_ROWS:
+        return None
+    validation = Validation(
+        divide(evidence), predicts_outcome=plain.predicts_outcome, rescales=automatic, repeat=repeat
+    )
+    if len(validation.held) < _FEWEST_HELD_OUT:
+        return None
+    standings = hold_contest(validation, plain, challengers, fixed, trials, work)
+
+    # With a random sample, even the plain method gains from being put on that sample's level.
+    winner, rescaled = standings.plain_raw, False
+    if standings.challenger is not None and (not automatic or standings.challenger_wins()):
+        winner, rescaled = standings.challenger, validation.rescales
+    elif validation.rescales and evidence.fits_random:
+        winner, rescaled = standings.plain, True
+    # If the plain model stands, the report shows how the best correction would have fared.
+    compared = winner if rescaled or standings.challenger is None else standings.challenger
+
+    work.stage("Checking the choice on unseen rows")
+    check = Check(validation)
+    comparisons, rescaling = [], None
+    if rescaled or standings.challenger is not None:
+        model = shown = check.model(compared)
+        if validation.rescales:
+            rescaling = Rescaling.fit(compared.observed, validation.held)
+            shown = model.rescaled(rescaling.slope, rescaling.intercept)
+        comparisons = check.compare(shown, check.model(standings.plain_raw))
+        if rescaled and (spare := check.samples.get("random rows")):
+            # The check is over, so its random rows can now help to set the level.
+            predicted = np.concatenate([winner.observed, model.score(spare.user, spare.item)])
+            rescaling = Rescaling.fit(predicted, HeldOut.joining([validation.held, spare]))
+    work.advance()
+    tuning = Tuning(
+        validation=validation.describe(),
+        metric=validation.judge.metric,
+        sampled_rows=standings.sampled_rows,
+        candidates=standings.candidates,
+        plain=plain.name,
+        compared=compared.method.name if comparisons else None,
+        comparisons=comparisons,
+    )
+    return Choice(winner.method, winner.settings, rescaling if rescaled else None, tuning)

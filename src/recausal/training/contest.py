@@ -1,0 +1,136 @@
+"""Tunes the plain model and its challengers. The plain model never has the smaller budget."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from recausal.methods.method import Method
+from recausal.models.record import Candidate
+from recausal.report.progress import Progress
+from recausal.training.folds import Division
+from recausal.training.search import Search
+from recausal.training.validation import Trial, Validation
+
+SAMPLE_ROWS = 300_000  # a log of more than twice this is tuned on a sample of its users
+_FULL_SIZE_TRIALS = 5
+
+
+@dataclass(frozen=True)
+class Standings:
+    validation: Validation
+    plain: Trial  # at its best, rescaled if the validation rescales
+    plain_raw: Trial  # at its best as it is
+    challenger: Trial | None
+    candidates: list[Candidate]
+    sampled_rows: int | None
+
+    def challenger_wins(self) -> bool:
+        """Only by more than a standard error: the best of several is ahead by chance too."""
+        if self.challenger is None:
+            return False
+        ours, theirs = (self.validation.losses(trial.observed) for trial in (self.challenger, self.plain))
+        gap = self.validation.judge.difference(ours, theirs, self.validation.held)
+        if gap.value is None or gap.low is None or gap.high is None:
+            return False
+        return self.challenger.loss < self.plain.loss and abs(gap.value) > (gap.high - gap.low) / 4
+
+
+def hold_contest(
+    validation: Validation,
+    plain: Method,
+    challengers: Sequence[Method],
+    fixed: Mapping[str, Any],
+    trials: int | None,
+    work: Progress,
+) -> Standings:
+    """All start from the plain model's tuned settings; then all get a round, and the leaders another."""
+    evidence = validation.division.evidence
+    sample = _sample_of_users(validation.division)
+    trials = trials or (30 if len(evidence.log) < 50_000 else 12)
+    heat, final = max(trials // 3, 1), max(trials // 2, 1)
+    finalists = min(len(challengers), 2 if sample is None else 1)
+    work.total = trials + heat * (1 + len(challengers)) + final * (1 + finalists) + 2
+    work.total += _FULL_SIZE_TRIALS * (sample is not None)
+
+    tuning, held_still = validation, dict(fixed)
+    if sample is not None:
+        tuning = validation.on(sample)
+        if "factors" in plain.settings.model_fields:  # a sample supports fewer factors than the whole log
+            held_still.setdefault("factors", plain.settings.model_fields["factors"].default)
+    base, *others = (Search(method, held_still, tuning, work.advance) for method in (plain, *challengers))
+
+    def explore(search: Search, count: int, start: Mapping[str, Any], reach: float, round_: int) -> None:
+        work.stage(f"Tuning {search.method.name}")
+        search.explore(count, start, reach, (evidence.seed * 3 + round_) % 2**32)
+
+    explore(base, trials, {}, 1.0, 0)
+    shared = base.leader.settings.model_dump()
+    for search in (base, *others):
+        explore(search, heat, shared, 0.2, 1)
+    others.sort(key=lambda search: search.leader.loss)
+    for search in (base, *others[:finalists]):
+        explore(search, final, search.leader.settings.model_dump(), 0.15, 2)
+    others.sort(key=lambda search: search.leader.loss)
+    candidates = [_candidate(search) for search in (base, *others)]
+
+    rival = others[0] if others else None
+    if sample is not None:
+        work.stage("Trying the best settings on the whole log")
+        base, rival = _at_full_size(validation, base, rival, fixed)
+    assert base.best_raw is not None
+    sampled_rows = None if sample is None else len(sample.evidence.log)
+    return Standings(
+        validation, base.leader, base.best_raw, rival.leader if rival else None, candidates, sampled_rows
+    )
+
+
+def _at_full_size(
+    validation: Validation, base: Search, rival: Search | None, fixed: Mapping[str, Any]
+) -> tuple[Search, Search | None]:
+    """More rows support more factors and other shrinkage. The rival follows the plain model's steps."""
+    full = Search(base.method, fixed, validation, base.tick)
+    sampled = base.leader.settings.model_dump()
+    full.attempt(sampled)
+
+    def improves(name: str, value: float) -> bool:
+        before = full.leader.loss
+        return full.attempt(full.leader.settings.model_dump() | {name: value}) < before
+
+    if "factors" in sampled:
+        if not improves("regularization", sampled["regularization"] / 1.4):
+            improves("regularization", sampled["regularization"] * 1.4)
+        improves("factors", 2 * sampled["factors"] + 2 * base.method.predicts_outcome)
+    if rival is None:
+        return full, None
+    values, settled = rival.leader.settings.model_dump(), full.leader.settings.model_dump()
+    if "factors" in values:
+        values["factors"] = settled["factors"]
+        values["regularization"] *= settled["regularization"] / sampled["regularization"]
+    rival = replace(full, method=rival.method, best=None, best_raw=None, losses={})
+    rival.attempt(values)
+    return full, rival
+
+
+def _sample_of_users(division: Division) -> Division | None:
+    log, random = division.evidence.log, division.evidence.random
+    if len(log) <= 2 * SAMPLE_ROWS:
+        return None
+    rows = np.bincount(log.user, minlength=len(log.users))
+    order = np.random.default_rng([division.evidence.seed, 2]).permutation(
+        np.flatnonzero(rows < SAMPLE_ROWS / 20)
+    )
+    if random is not None:  # random rows are scarce, so their users come first
+        order = order[np.argsort(~np.isin(order, random.user), kind="stable")]
+    chosen = np.zeros(len(rows), bool)
+    chosen[order[rows[order].cumsum() <= SAMPLE_ROWS]] = True
+    return division.of_users(chosen) if rows[chosen].sum() > SAMPLE_ROWS / 4 else None
+
+
+def _candidate(search: Search) -> Candidate:
+    validation, best = search.validation, search.leader
+    score = validation.judge.score(validation.losses(best.observed), validation.held)
+    return Candidate(
+        method=search.method.name, trials=len(search.losses), score=score, settings=best.settings.model_dump()
+    )

@@ -1,0 +1,140 @@
+"""The tables given to `train`, in one numbering of users and items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from recausal.data.ids import Vocabulary
+from recausal.data.log import Log, read_log
+from recausal.data.roles import ITEM, OUTCOME, USER, with_defaults
+from recausal.data.tables import TableLike, read_table
+from recausal.errors import InputError
+from recausal.methods.method import TrainingSet
+from recausal.models.objective import Rows
+from recausal.models.row_loss import strength
+from recausal.models.side import SideFeatures
+from recausal.propensity.weights import Propensities
+
+if TYPE_CHECKING:
+    from recausal.data.features import Features
+
+EVERY = slice(None)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    log: Log
+    random: Log | None
+    user_matrix: Any
+    item_matrix: Any
+    seed: int
+
+    @cached_property
+    def propensities(self) -> Propensities:
+        return Propensities(self.log, self.fits_random, self.user_matrix, self.item_matrix, self.seed)
+
+    @property
+    def fits_random(self) -> bool:
+        """A log of events has no outcomes to pool with a random sample's, so there it only validates."""
+        return self.random is not None and self.log.outcome is not None
+
+    @cached_property
+    def outcome_range(self) -> tuple[float, float]:
+        outcomes = [log.outcome for log in (self.log, self.random) if log and log.outcome is not None]
+        return min(float(each.min()) for each in outcomes), max(float(each.max()) for each in outcomes)
+
+    @cached_property
+    def _features(self) -> list[SideFeatures | None]:
+        return [
+            None if matrix is None else SideFeatures(matrix)
+            for matrix in (self.user_matrix, self.item_matrix)
+        ]
+
+    def training_set(
+        self, kept: np.ndarray | slice = EVERY, kept_random: np.ndarray | slice = EVERY
+    ) -> TrainingSet:
+        rows, outcome = self.propensities.rows, strength(self.log)
+        if kept is not EVERY:
+            rows, outcome = rows.take(kept), None if outcome is None else outcome[kept]
+        logged_count = len(rows)
+        if self.random is not None and self.fits_random:
+            user, item, outcome = (
+                np.concatenate([logged, random[kept_random]])  # type: ignore[list-item, index]
+                for logged, random in zip(
+                    (rows.user, rows.item, outcome),
+                    (self.random.user, self.random.item, self.random.outcome),
+                    strict=True,
+                )
+            )
+            rows = Rows(user, item, rows.user_count, rows.item_count)
+        users, items = self._features
+        return TrainingSet(
+            rows, outcome, len(rows) - logged_count, self.propensities, kept, users, items, self.seed
+        )
+
+    def of_users(self, chosen: np.ndarray) -> "Evidence":
+        """The rows of the `chosen` users (a mask), without the other users or the items they never met."""
+        logs = [log.take(chosen[log.user]) for log in (self.log, self.random) if log is not None]
+        met = np.zeros(len(self.log.items), bool)
+        for log in logs:
+            met[log.item] = True
+
+        def renumbered(log: Log) -> Log:
+            user, item = (mask.cumsum(dtype=np.int32) - 1 for mask in (chosen, met))
+            return replace(log, users=users, items=items, user=user[log.user], item=item[log.item])
+
+        users = Vocabulary.of(self.log.users.ids(np.flatnonzero(chosen)))
+        items = Vocabulary.of(self.log.items.ids(np.flatnonzero(met)))
+        return Evidence(
+            renumbered(logs[0]),
+            renumbered(logs[1]) if len(logs) > 1 and len(logs[1]) else None,
+            None if self.user_matrix is None else self.user_matrix[np.flatnonzero(chosen)],
+            None if self.item_matrix is None else self.item_matrix[np.flatnonzero(met)],
+            self.seed,
+        )
+
+
+def read_random(source: TableLike, log: Log, columns: Sequence[str] | None) -> tuple[Log, Log]:
+    """The log and the random sample, each knowing the other's ids."""
+    table = read_table(source, "random")
+    if table.headerless and columns is not None:
+        table = read_table(table, columns=columns)
+    roles = with_defaults(table, dict.fromkeys((USER, ITEM, OUTCOME)), log.roles)
+    kind = None if log.kind == "events" else log.kind
+    random = read_log(
+        table, table.name, kind=kind, exposure="none", propensity="none", position="none", **roles
+    )
+    if random.outcome is None:
+        raise InputError(
+            f"{random.name} needs an outcome that varies, such as a rating or a 0/1 click, "
+            "for every pair that was shown at random."
+        )
+    if log.outcome is not None:
+        _check_same_scale(log, random)
+    for role, known, asked in ((USER, log.users, random.users), (ITEM, log.items, random.items)):
+        known.require_any(asked.ids(), known.rows(asked.ids()), f"random sample's {role}")
+    users, items = log.users.extended(random.users.ids()), log.items.extended(random.items.ids())
+    return log.reindexed(users, items), random.reindexed(users, items)
+
+
+def _check_same_scale(log: Log, random: Log) -> None:
+    assert log.outcome is not None and random.outcome is not None  # noqa: PT018
+    low, high = log.outcome.min(), log.outcome.max()
+    outside = np.mean((random.outcome < low) | (random.outcome > high))
+    binary = [bool(np.isin(outcome[:100_000], (0, 1)).all()) for outcome in (log.outcome, random.outcome)]
+    if outside > 0.9 or (binary[0] != binary[1] and (binary[0] or low > 0) and outside > 0.05):
+        raise InputError(
+            f"Outcomes run from {low:g} to {high:g} in {log.name}, but from {random.outcome.min():g} to "
+            f"{random.outcome.max():g} in {random.name}. Put both on one scale."
+        )
+
+
+def read_side(source: TableLike | None, role: Literal["user", "item"], log: Log) -> "Features | None":
+    if source is None:
+        return None
+    from recausal.data.features import read_features
+
+    return read_features(source, role, id_column=log.roles[role])

@@ -1,0 +1,115 @@
+"""Tunes one method with Optuna, in rounds that close in on the best settings so far."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+
+from recausal.methods.method import Method
+from recausal.methods.settings import Among, Settings, Tuned
+from recausal.training.evidence import Evidence
+from recausal.training.validation import Trial, Validation
+
+
+@dataclass
+class Search:
+    method: Method
+    fixed: Mapping[str, Any]
+    validation: Validation
+    tick: Callable[[], None]
+    best: Trial | None = None
+    best_raw: Trial | None = None  # the best without rescaling
+    losses: dict[Settings, float] = field(default_factory=dict)
+
+    def attempt(self, values: Mapping[str, Any]) -> float:
+        """The validation loss of these settings, completed by the fixed ones and the defaults."""
+        known = self.method.settings.model_fields
+        settings = self.method.settings(**{k: v for k, v in {**values, **self.fixed}.items() if k in known})
+        if settings not in self.losses:
+            trial = self.validation.run(self.method, settings)
+            self.losses[settings] = trial.loss
+            if self.best is None or trial.loss < self.best.loss:
+                self.best = trial
+            if self.best_raw is None or trial.raw_loss < self.best_raw.raw_loss:
+                self.best_raw = trial
+        self.tick()
+        return self.losses[settings]
+
+    @property
+    def leader(self) -> Trial:
+        assert self.best is not None
+        return self.best
+
+    def explore(self, trials: int, start: Mapping[str, Any], reach: float, seed: int) -> None:
+        """Try `start` and more around it: its own keys within `reach` of their ranges, the others freely."""
+        loss = self.attempt(start)
+        centre = self.leader.settings.model_dump() | dict(start)
+        space = {
+            name: _distribution(span, centre[name], reach if name in start else 1.0)
+            for name, span in search_space(self.method, self.validation.division.evidence).items()
+            if name not in self.fixed
+        }
+        with _quiet():
+            sampler = optuna.samplers.TPESampler(
+                seed=seed, n_startup_trials=max(3, trials // 4), multivariate=True
+            )
+            study = optuna.create_study(sampler=sampler)
+            first = {name: _nearest(space[name], centre[name]) for name in space}
+            study.add_trial(optuna.trial.create_trial(params=first, distributions=space, value=loss))
+            for _ in range(trials - 1):
+                asked = study.ask(space)
+                rounded = {
+                    k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in asked.params.items()
+                }
+                study.tell(asked, self.attempt({**start, **rounded}))
+
+
+def search_space(method: Method, evidence: Evidence) -> dict[str, Tuned | Among]:
+    space = {
+        name: mark
+        for name, info in method.settings.model_fields.items()
+        for mark in info.metadata
+        if isinstance(mark, Tuned | Among)
+    }
+    if evidence.user_matrix is None and evidence.item_matrix is None:
+        space.pop("feature_regularization", None)
+    if "clip" in space and evidence.fits_random:
+        # Without a random sample, the hold-out would vote for whichever model weighted it.
+        available = evidence.propensities.available()
+        space["propensity_model"] = Among(("auto", *available[1 : available.index("combined") + 1]))
+    return space
+
+
+def _distribution(span: Tuned | Among, centre: Any, reach: float) -> BaseDistribution:
+    if isinstance(span, Among):
+        return CategoricalDistribution(span.choices if reach >= 0.5 else [centre])
+    forward, back = (math.log, math.exp) if span.log else (float, float)
+    step = reach * (forward(span.high) - forward(span.low))
+    middle = forward(min(max(centre, span.low), span.high))
+    return FloatDistribution(
+        max(span.low, back(middle - step)), min(span.high, back(middle + step)), log=span.log
+    )
+
+
+def _nearest(distribution: BaseDistribution, value: Any) -> Any:
+    if isinstance(distribution, FloatDistribution):
+        return min(max(value, distribution.low), distribution.high)
+    assert isinstance(distribution, CategoricalDistribution)
+    return value if value in distribution.choices else distribution.choices[0]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    before = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            yield
+    finally:
+        optuna.logging.set_verbosity(before)
