@@ -1,13 +1,13 @@
 """What a method is given, what it returns, and how it describes itself."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from recausal.methods.settings import FactorSettings, Settings, WeightingSettings
+from recausal.methods.settings import BiasedSettings, FactorSettings, Settings, WeightingSettings
 from recausal.models.objective import Objective, Rows
 from recausal.models.row_loss import RowLoss
 from recausal.models.seen import Seen
@@ -32,6 +32,7 @@ class TrainingSet:
     user_features: "SideFeatures | None"
     item_features: "SideFeatures | None"
     seed: int
+    _estimates: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def logged_count(self) -> int:
@@ -49,7 +50,9 @@ class TrainingSet:
         """Inverse-propensity weights of the logged rows."""
         random_outcome = None if self.outcome is None else self.outcome[self.logged_count :]
         model = self.propensities.resolve(settings.propensity_model)
-        return self.propensities.weights(model, settings.clip, self.kept, random_outcome)
+        if model not in self._estimates:
+            self._estimates[model] = self.propensities.of(model, self.kept, random_outcome)
+        return Weights.inverting(self._estimates[model], model, settings.clip)
 
     def per_row(self, logged: np.ndarray, random: float = 1.0) -> np.ndarray:
         """Values for the logged rows, carried on over the random rows, which need no correction."""
@@ -58,7 +61,7 @@ class TrainingSet:
     def solve(self, objective: Objective, settings: FactorSettings, **changes: Any) -> Solution:
         from recausal.models.least_squares import solve
 
-        given = settings.model_dump(include={*FactorSettings.model_fields, "bias_regularization"})
+        given = settings.model_dump(include=set(BiasedSettings.model_fields))
         features: dict[str, Any] = {
             "user_features": self.user_features,
             "item_features": self.item_features,

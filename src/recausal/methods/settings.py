@@ -19,7 +19,7 @@ class Tuned:
 
 @dataclass(frozen=True)
 class Among:
-    choices: tuple[int | str, ...]
+    choices: tuple[str, ...]
 
 
 class Settings(BaseModel):
@@ -28,19 +28,20 @@ class Settings(BaseModel):
 
 class FactorSettings(Settings):
     # With the two bias lanes, 14, 30 and 62 factors fill whole packs of 16 floats.
-    factors: Annotated[int, Field(ge=0, le=MOST_FACTORS), Among((14, 30, 62))] = 30
+    factors: Annotated[int, Field(ge=0, le=MOST_FACTORS), Tuned(2, 62)] = 30
     iterations: Annotated[int, Field(ge=1, le=10_000)] = 10
     regularization: Annotated[float, Field(ge=1e-6, le=1e6), Tuned(0.1, 2.0)] = 0.5
     regularization_exponent: Annotated[float, Field(ge=0, le=1), Tuned(0, 1, log=False)] = 0.7
-    feature_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(0.3, 300)] = 5.0
+    feature_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(0.01, 30)] = 0.3
 
 
 class BiasedSettings(FactorSettings):
     bias_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(1, 100)] = 5.0
+    feature_bias_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(1, 1000)] = 20.0
 
 
 class EventSettings(FactorSettings):
-    factors: Annotated[int, Field(ge=1, le=MOST_FACTORS), Among((16, 32, 64, 128))] = 64
+    factors: Annotated[int, Field(ge=1, le=MOST_FACTORS), Tuned(4, 128)] = 64
     regularization: Annotated[float, Field(ge=1e-6, le=1e6), Tuned(0.03, 2.0)] = 0.3
     regularization_exponent: Annotated[float, Field(ge=0, le=1), Tuned(0, 1, log=False)] = 0.5
     confidence: Annotated[float, Field(ge=0, le=1e6), Tuned(0.5, 100)] = 10.0

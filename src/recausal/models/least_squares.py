@@ -10,7 +10,7 @@ import numpy as np
 
 from recausal.errors import InputError
 from recausal.models.factors import Factors, blank_vectors, padded
-from recausal.models.objective import Objective
+from recausal.models.objective import Grouping, Objective
 from recausal.models.side import Side, SideFeatures, improve
 from recausal.models.solution import Ridge, Solution
 
@@ -27,6 +27,7 @@ def solve(
     regularization_exponent: float = 0.0,
     bias_regularization: float | None = None,
     feature_regularization: float = 1.0,
+    feature_bias_regularization: float = 1.0,
     user_features: SideFeatures | None = None,
     item_features: SideFeatures | None = None,
     start: Solution | None = None,
@@ -42,11 +43,10 @@ def solve(
     weight = np.broadcast_to(objective.weight, len(rows))
     unit = float(weight.mean(dtype=np.float64))
     shift, scale = _label_scale(objective.label, weight) if biases else (0.0, 1.0)
-    typical = [len(rows) / np.count_nonzero(np.diff(side.indptr)) for side in (rows.by_user, rows.by_item)]
+    typical = [len(rows) / int(np.count_nonzero(np.diff(side.indptr))) for side in (rows.by_user, rows.by_item)]
     strength = regularization * float(np.sqrt(typical).sum())
     user_ridge, item_ridge = [
-        Ridge(strength, bias_regularization or 1.0, feature_regularization, regularization_exponent, mass)
-        for mass in typical
+        Ridge(strength, bias_regularization or 1.0, regularization_exponent, mass) for mass in typical
     ]
     blank = Factors(*blank_vectors(rows.user_count, rows.item_count, factors, biases), biases=biases)
     solution = Solution(blank, factors, user_ridge, item_ridge, unit, shift, scale)
@@ -55,13 +55,19 @@ def solve(
         blank.items[:, 2 * biases : 2 * biases + factors] = noise / np.sqrt(max(factors, 1))
     else:
         blank.users[:], blank.items[:] = start.factors.users, start.factors.items
-        solution = replace(
-            solution,
-            user_feature_weights=start.user_feature_weights,
-            item_feature_weights=start.item_feature_weights,
-        )
 
-    users, items = _sides(objective, solution, user_features, item_features)
+    users, items = _sides(objective, solution)
+    for side, features, ridge, weights in (
+        (users, user_features, user_ridge, start.user_feature_weights if start else None),
+        (items, item_features, item_ridge, start.item_feature_weights if start else None),
+    ):
+        if features is not None:
+            # A feature pools the rows of all who have it, and their noise too, so its ridge grows with them.
+            pooled = 1 + features.pool(side.rows_weight) / ridge.typical
+            on_factors = feature_regularization * ridge.factor * pooled[:, None] * side.factor_lanes
+            side.feature_ridge = on_factors + feature_bias_regularization * side.bias_ridge
+            side.features = features
+            side.feature_weights = np.zeros_like(side.feature_ridge) if weights is None else weights
     for sweep in range(iterations):
         for lane, (own, other) in enumerate([(users, items), (items, users)]):
             improve(own, other, 2 * biases, _STEPS, _OVERSHOOT if 0 < sweep < iterations - 1 else 1.0)
@@ -86,7 +92,7 @@ def solve_users(objective: Objective, solution: Solution, prior: np.ndarray) -> 
     vectors = padded(*prior.shape)
     vectors[:] = prior
     trial = replace(solution.factors, users=vectors, items=solution.factors.items.copy())
-    users, items = _sides(objective, replace(solution, factors=trial), None, None)
+    users, items = _sides(objective, replace(solution, factors=trial))
     users.centre = prior
     rotation = improve(users, items, 2 * trial.biases, 4 * prior.shape[1])
     return users.vectors @ rotation.T
@@ -101,78 +107,64 @@ def _label_scale(label: Any, weight: np.ndarray) -> tuple[float, float]:
     return float(mean), float(spread) if spread > 1e-12 * abs(mean) else 1.0
 
 
-def _sides(objective: Objective, solution: Solution, *features: SideFeatures | None) -> tuple[Side, Side]:
+def _sides(objective: Objective, solution: Solution) -> tuple[Side, Side]:
     """The objective in standard units, expanded in powers of the score, as each side sees it."""
     rows, model, pseudo = objective.rows, solution.factors, objective.pseudo_label
-    shift, scale = solution.label_shift, solution.label_scale
 
-    def single(values: Any, length: int = len(rows)) -> np.ndarray:
-        return np.full(length, values, np.float32)
+    def standard(label: Any) -> np.ndarray:
+        return np.asarray((label - solution.label_shift) / solution.label_scale, np.float32)
 
-    weight, discount = single(objective.weight / solution.unit), objective.discount / solution.unit
-    curvature, target = weight, weight * np.asarray((objective.label - shift) / scale, np.float32)
-    if np.any(discount):
-        imputed = pseudo.score(rows.user, rows.item) if isinstance(pseudo, Factors) else pseudo
-        curvature = weight - np.asarray(discount, np.float32)
-        target -= discount * np.asarray((imputed - shift) / scale, np.float32)
+    weight = np.full(len(rows), objective.weight / solution.unit, np.float32)
+    curvature, target = weight, weight * standard(objective.label)
+    if np.any(discount := np.asarray(objective.discount / solution.unit, np.float32)):
+        curvature = weight - discount
+        target -= discount * standard(
+            pseudo.score(rows.user, rows.item) if isinstance(pseudo, Factors) else pseudo
+        )
 
-    pseudo_vectors: list[Any] = [None, None]
     has_cells = bool(np.any(objective.user_weight) and np.any(objective.item_weight))
+    pseudo_users = pseudo_items = None
     if has_cells and (model.biases or pseudo):
         if not isinstance(pseudo, Factors):
             pseudo = Factors(np.zeros((rows.user_count, 0)), np.zeros((rows.item_count, 0)), pseudo)
-        level = np.full(rows.item_count, (pseudo.shift - shift) / scale)
-        pseudo_vectors = [
-            np.column_stack([np.ones(rows.user_count, np.float32), pseudo.users]).astype(
-                np.float32, copy=False
-            ),
-            np.column_stack([level, pseudo.items * (pseudo.scale / scale)]).astype(np.float32),
-        ]
+        pseudo_users = np.hstack([np.ones((rows.user_count, 1)), pseudo.users], dtype=np.float32)
+        level = np.full((rows.item_count, 1), standard(pseudo.shift))
+        pseudo_items = np.hstack(
+            [level, pseudo.items * (pseudo.scale / solution.label_scale)], dtype=np.float32
+        )
 
-    lane = np.arange(model.users.shape[1])
-    fixed = 2 * model.biases
-    sides = []
-    for index, (grouping, vectors, cell_weight, ridge, feature_weights) in enumerate(
-        [
-            (
-                rows.by_user,
-                model.users,
-                objective.user_weight / solution.unit,
-                solution.user_ridge,
-                solution.user_feature_weights,
-            ),
-            (
-                rows.by_item,
-                model.items,
-                objective.item_weight,
-                solution.item_ridge,
-                solution.item_feature_weights,
-            ),
-        ]
-    ):
+    lane, fixed = np.arange(model.users.shape[1]), 2 * model.biases
+    factor_lanes = (lane >= fixed).astype(np.float32)
+
+    def side(
+        bias_lane: int, grouping: Grouping, vectors: np.ndarray, cell_weight: Any, imputed: Any, ridge: Ridge
+    ) -> Side:
         arranged = grouping.arrange(curvature)
         mass = grouping.sums(np.abs(arranged))
-        if ridge.exponent and curvature is not weight:
-            row_ridge = ridge.of(grouping.sums(grouping.arrange(weight)))
-        else:
-            row_ridge = ridge.of(mass)
-        factor_lanes = (lane >= fixed).astype(np.float32)
-        side = Side(
+        rows_weight = mass if curvature is weight else grouping.sums(grouping.arrange(weight))
+        return Side(
             vectors=vectors,
             centre=np.zeros(len(lane), np.float32),
             rows=(grouping.indptr, grouping.partners, arranged, grouping.arrange(target), mass),
-            cell_weight=single(cell_weight if has_cells else 0, len(vectors)),
-            pseudo_vectors=pseudo_vectors[index],
-            row_ridge=row_ridge,
+            rows_weight=rows_weight,
+            cell_weight=np.full(len(vectors), cell_weight if has_cells else 0, np.float32),
+            pseudo_vectors=imputed,
+            row_ridge=ridge.of(rows_weight),
             factor_lanes=factor_lanes,
             bias_ridge=(1 - factor_lanes) * ridge.bias,
-            free=((lane < fixed + solution.rank) & ((lane >= fixed) | (lane == index))).astype(np.float32),
+            free=((lane < fixed + solution.rank) & ((lane >= fixed) | (lane == bias_lane))).astype(
+                np.float32
+            ),
         )
-        if (matrix := features[index]) is not None:
-            side.features = matrix
-            side.feature_weights = (
-                padded(matrix.count, len(lane)) if feature_weights is None else feature_weights
-            )
-            side.feature_ridge = ridge.feature * (ridge.factor * factor_lanes + side.bias_ridge)
-        sides.append(side)
-    return sides[0], sides[1]
+
+    return (
+        side(
+            0,
+            rows.by_user,
+            model.users,
+            objective.user_weight / solution.unit,
+            pseudo_users,
+            solution.user_ridge,
+        ),
+        side(1, rows.by_item, model.items, objective.item_weight, pseudo_items, solution.item_ridge),
+    )

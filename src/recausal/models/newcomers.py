@@ -65,13 +65,16 @@ def with_history(state: State, history: Log) -> State:
     rows = Rows(history.user[usable], item[usable], len(users), len(state.items))
     outcome = None if (values := strength(history)) is None else values[usable]
 
+    popularity = np.bincount((state.logged or state.seen).indices, minlength=rows.item_count)
     place, consumed = Seen.consumed(rows, outcome, header.kind).pairs(np.arange(len(users)))
     state = replace(state, seen=state.seen.including(users[place], consumed))
     if header.loss is None:
         return state
     weight = 1.0 if state.history_weights is None else state.history_weights.of(rows.item, outcome)
-    objective = header.loss.objective(rows, outcome, weight)
-    objective = replace(objective, item_weight=(np.arange(rows.item_count) < header.fitted_items) * 1.0)
+    objective = header.loss.objective(rows, outcome, weight, popularity)
+    objective = replace(
+        objective, item_weight=objective.item_weight * (np.arange(rows.item_count) < header.fitted_items)
+    )
     if not len(objective.rows):
         return state
 

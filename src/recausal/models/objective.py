@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from recausal.data.log import Log
+from recausal.data.sorting import pair_starts
 from recausal.models.factors import Factors
 
 
@@ -76,9 +77,15 @@ class Rows:
     @cached_property
     def opens_cell(self) -> np.ndarray:
         """True on the first of each run of rows in one cell."""
-        first = np.ones(len(self), bool)
-        first[1:] = (self.user[1:] != self.user[:-1]) | (self.item[1:] != self.item[:-1])
-        return first
+        return pair_starts(self.user, self.item)
+
+    @cached_property
+    def cells_per_user(self) -> np.ndarray:
+        return np.bincount(self.user[self.opens_cell], minlength=self.user_count)
+
+    @cached_property
+    def cells_per_item(self) -> np.ndarray:
+        return np.bincount(self.item[self.opens_cell], minlength=self.item_count)
 
     def take(self, kept: np.ndarray | slice) -> "Rows":
         return Rows(self.user[kept], self.item[kept], self.user_count, self.item_count)

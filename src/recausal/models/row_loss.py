@@ -22,15 +22,31 @@ class RowLoss(BaseModel):
     confidence: float | None = None
     outcome_unit: float = 1.0  # the outcome that counts as one event
     cell_weight: float = 0.0  # of `pseudo_label`, on every cell with no row
+    cell_exponent: float = 0.0  # cells weigh more by this power of their user's and item's numbers of rows
     pseudo_label: float = 0.0
 
     def objective(
-        self, rows: Rows, outcome: np.ndarray | None, weight: np.ndarray | float = 1.0
+        self,
+        rows: Rows,
+        outcome: np.ndarray | None,
+        weight: np.ndarray | float = 1.0,
+        popularity: np.ndarray | None = None,
     ) -> Objective:
+        """`popularity` is each item's number of logged cells, if `rows` is not the whole log."""
         if self.confidence is None:
             assert outcome is not None
-            discount = rows.opens_cell * np.float32(self.cell_weight) if self.cell_weight else 0.0
-            return Objective(rows, outcome, weight, discount, self.pseudo_label, self.cell_weight)
+            if not self.cell_weight:
+                return Objective(rows, outcome, weight)
+            by_user = self.cell_weight * (rows.cells_per_user + 1.0) ** self.cell_exponent
+            by_item = (
+                (rows.cells_per_item if popularity is None else popularity) + 1.0
+            ) ** self.cell_exponent
+            discount = (
+                rows.opens_cell
+                * by_user.astype(np.float32)[rows.user]
+                * by_item.astype(np.float32)[rows.item]
+            )
+            return Objective(rows, outcome, weight, discount, self.pseudo_label, by_user, by_item)
         events: np.ndarray | float = 1.0
         if outcome is not None:
             liked = outcome > 0

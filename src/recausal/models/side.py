@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recausal.models.factors import padded
+from recausal.models.factors import padded, stacked
 from recausal.models.kernels import rows as kernels
 from recausal.parallel.local import each, spans
 
@@ -31,6 +31,9 @@ def cross(left: np.ndarray, right: np.ndarray, weight: np.ndarray) -> np.ndarray
 
 def _run(kernel: Callable[..., None], indptr: np.ndarray) -> None:
     """Call `kernel(start, stop)` on ranges of about equal work; each vector costs a few rows itself."""
+    if indptr[-1] + 8 * len(indptr) <= _ROW_BLOCK:
+        kernel(0, len(indptr) - 1)
+        return
     work = indptr + 8 * np.arange(len(indptr))
     edges = np.unique([*np.searchsorted(work, np.arange(0, work[-1], _ROW_BLOCK)), len(indptr) - 1])
     each(lambda edge: kernel(*edge), pairwise(edges.tolist()))
@@ -48,7 +51,10 @@ class _Sparse:
         return cls(csr.indptr.astype(np.int64), csr.indices.astype(np.int32), csr.data.astype(np.float32))
 
     def __matmul__(self, dense: np.ndarray) -> np.ndarray:
-        out, parts = padded(len(self.indptr) - 1, dense.shape[1]), (self.indptr, self.indices, self.values)
+        out, parts = (
+            np.zeros((len(self.indptr) - 1, dense.shape[1]), np.float32),
+            (self.indptr, self.indices, self.values),
+        )
         _run(lambda start, stop: kernels.multiply(start, stop, parts, dense, out), self.indptr)
         return out
 
@@ -57,9 +63,12 @@ class SideFeatures:
     """A feature matrix in the three forms that the solver multiplies by."""
 
     def __init__(self, matrix: Any) -> None:
-        self.count = matrix.shape[1]
         self.forward, self.backward = _Sparse.of(matrix), _Sparse.of(matrix.T)
         self.squares = _Sparse(self.backward.indptr, self.backward.indices, self.backward.values**2)
+
+    def pool(self, values: np.ndarray) -> np.ndarray:
+        """For each feature, the total of `values` over those who have it."""
+        return (self.squares @ stacked(values[:, None]))[:, 0]
 
 
 @dataclass
@@ -69,6 +78,7 @@ class Side:
     vectors: np.ndarray
     centre: np.ndarray  # a vector for each, or one for all that is 0 except for the bias
     rows: tuple[np.ndarray, ...]  # indptr, partner, curvature, target, and each vector's total curvature
+    rows_weight: np.ndarray
     cell_weight: np.ndarray
     pseudo_vectors: np.ndarray | None
     row_ridge: np.ndarray
@@ -219,14 +229,19 @@ def _conjugate_gradients(
 ) -> np.ndarray:
     """A few steps on every column's own system at once."""
     solution, direction = np.zeros_like(residual), np.zeros_like(residual)
-    previous = tiny = np.float32(1e-30)
-    for step in range(_FEATURE_STEPS):
+    previous = np.zeros(residual.shape[1], np.float32)
+    for _ in range(_FEATURE_STEPS):
         scaled = residual / diagonal
         size = np.einsum("ij,ij->j", scaled, residual)
-        direction = scaled + size / (previous + tiny) * direction if step else scaled
+        direction = scaled + _ratio(size, previous) * direction
         change = apply(direction)
-        length = size / (np.einsum("ij,ij->j", direction, change) + tiny)
+        length = _ratio(size, np.einsum("ij,ij->j", direction, change))
         solution += length * direction
         residual = residual - length * change
         previous = size
     return solution
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """0 for a column that has converged so far that single precision has only noise left."""
+    return np.divide(above, below, out=np.zeros_like(above), where=below > 1e-20)

@@ -12,12 +12,11 @@ class Ridge:
     """How hard the solver shrinks, in the units of one average row.
 
     A vector whose rows weigh `mass` has the ridge `factor * ((mass + 1) / (typical + 1)) ** exponent`
-    on its factors and `bias` on its bias. Feature weights have `feature` times the typical vector's.
+    on its factors and `bias` on its bias.
     """
 
     factor: float = 1.0
     bias: float = 1.0
-    feature: float = 1.0
     exponent: float = 0.0
     typical: float = 1.0
 

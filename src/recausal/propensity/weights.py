@@ -13,8 +13,9 @@ from recausal.models.record import WeightSummary
 from recausal.propensity.logistic import logistic
 from recausal.propensity.naive_bayes import naive_bayes
 from recausal.propensity.popularity import popularity
+from recausal.propensity.raking import raked
 
-PropensityModel = Literal["logged", "naive-bayes", "combined", "logistic", "low-rank", "popularity"]
+PropensityModel = Literal["logged", "raked", "naive-bayes", "logistic", "low-rank", "popularity"]
 DEFAULT_CLIP = 0.02
 
 
@@ -75,7 +76,7 @@ class Propensities:
     def available(self) -> list[PropensityModel]:
         """Best first: what was logged, what a random sample shows, what the log alone suggests."""
         logged: list[PropensityModel] = ["logged"] if {"exposure", "propensity"} & set(self.log.roles) else []
-        sampled: list[PropensityModel] = ["naive-bayes", "combined"] if self.has_random else []
+        sampled: list[PropensityModel] = ["raked", "naive-bayes"] if self.has_random else []
         featured = self.user_matrix is not None or self.item_matrix is not None
         guessed: list[PropensityModel] = (
             ["logistic", "popularity"] if featured else ["popularity", "logistic"]
@@ -97,19 +98,17 @@ class Propensities:
             )
         return model
 
-    def weights(
-        self, model: PropensityModel, clip: float, kept: np.ndarray | slice, random_outcome: np.ndarray | None
-    ) -> Weights:
-        """Weights for the `kept` rows of the log. Only their outcomes and `random_outcome` are read."""
-        propensity = self._outcome_free({"combined": "logistic"}.get(model, model))[kept]
-        if (
-            model in ("naive-bayes", "combined")
-            and self.log.outcome is not None
-            and random_outcome is not None
-        ):
-            base = np.maximum(propensity, clip * propensity.mean())
-            propensity = naive_bayes(base, self.log.outcome[kept], random_outcome)
-        return Weights.inverting(propensity, model, clip)
+    def of(
+        self, model: PropensityModel, kept: np.ndarray | slice, random_outcome: np.ndarray | None
+    ) -> np.ndarray:
+        """Propensities of the `kept` rows of the log. Only their outcomes and `random_outcome` are read."""
+        if model not in ("naive-bayes", "raked"):
+            return self._outcome_free(model)[kept]
+        assert self.log.outcome is not None and random_outcome is not None  # noqa: PT018
+        if model == "raked":
+            return raked(self.rows.take(kept), self.log.outcome[kept], random_outcome)
+        density = np.count_nonzero(self.rows.opens_cell) / self.rows.cell_count
+        return naive_bayes(density, self.log.outcome[kept], random_outcome)
 
     def _outcome_free(self, model: str) -> np.ndarray:
         logged = self.log.propensity if self.log.exposure is None else self.log.exposure
@@ -118,9 +117,7 @@ class Propensities:
         if model not in self._fitted:
             first = self.rows.opens_cell
             cells = self.rows if first.all() else self.rows.take(first)
-            if model == "naive-bayes":
-                by_cell = np.broadcast_to(len(cells) / cells.cell_count, len(cells))
-            elif model == "popularity":
+            if model == "popularity":
                 by_cell = popularity(cells)
             else:
                 by_cell = logistic(

@@ -109,7 +109,7 @@ def _record(
     if "propensity_model" in settings:
         settings["propensity_model"] = propensities.resolve(settings["propensity_model"])
     if not any(features):
-        settings.pop("feature_regularization", None)
+        settings = {name: value for name, value in settings.items() if not name.startswith("feature_")}
     counts = np.sort(np.bincount(log.item, minlength=len(log.items)))[::-1].cumsum() / len(log)
     return TrainingRecord(
         method=choice.method.name,

@@ -5,7 +5,7 @@ import numpy as np
 from recausal.methods.method import TrainingSet
 from recausal.models.factors import Factors
 from recausal.models.record import Comparison
-from recausal.propensity.weights import DEFAULT_CLIP
+from recausal.propensity.weights import DEFAULT_CLIP, Weights
 from recausal.training.folds import CHECK, HeldOut
 from recausal.training.judges import DiscountedHits, Judge, RankCorrelation, SquaredError
 from recausal.training.validation import Trial, Validation
@@ -18,16 +18,16 @@ class Check:
         evidence, rows = division.evidence, np.flatnonzero(division.part == CHECK)
         log, random, model = evidence.log, evidence.random, evidence.propensities.resolve("auto")
         which = "latest rows" if division.by_time else "held-out rows"
-        # The first is the most like the target. Naive Bayes weights would only echo the random sample.
+        # The first is the most like the target. Raked weights would only echo the random sample.
         self.samples: dict[str, HeldOut] = {}
         if random is not None:
             self.samples["random rows"] = HeldOut.of(
                 random, np.flatnonzero(division.random_part == CHECK), is_random=True
             )
-        if model != "naive-bayes" and len(rows):
-            weights = evidence.propensities.weights(model, DEFAULT_CLIP, rows, None)
-            self.samples[f"{which}, re-weighted"] = HeldOut.of(log, rows, weights.values)
-        self.samples[f"{which}, as logged"] = HeldOut.of(log, rows)
+        if model != "raked" and len(rows):
+            weights = Weights.inverting(evidence.propensities.of(model, rows, None), model, DEFAULT_CLIP)
+            self.samples[f"re-weighted {which}"] = HeldOut.of(log, rows, weights.values)
+        self.samples[f"{which} as logged"] = HeldOut.of(log, rows)
 
     def model(self, trial: Trial) -> Factors:
         """The trial's model, fitted without the check's rows."""

@@ -14,7 +14,7 @@ from recausal.training.search import Search
 from recausal.training.validation import Trial, Validation
 
 SAMPLE_ROWS = 300_000  # a log of more than twice this is tuned on a sample of its users
-_FULL_SIZE_TRIALS = 5
+_FULL_SIZE_TRIALS = 6
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def hold_contest(
     explore(base, trials, {}, 1.0, 0)
     shared = base.leader.settings.model_dump()
     for search in (base, *others):
-        explore(search, heat, shared, 0.2, 1)
+        explore(search, heat, shared, 0.1, 1)
     others.sort(key=lambda search: search.leader.loss)
     for search in (base, *others[:finalists]):
         explore(search, final, search.leader.settings.model_dump(), 0.15, 2)
@@ -101,7 +101,9 @@ def _at_full_size(
     if "factors" in sampled:
         if not improves("regularization", sampled["regularization"] / 1.4):
             improves("regularization", sampled["regularization"] * 1.4)
-        improves("factors", 2 * sampled["factors"] + 2 * base.method.predicts_outcome)
+        lanes = 2 * base.method.predicts_outcome  # taken by the biases
+        if not improves("factors", max((sampled["factors"] - lanes) // 2, 1)):
+            improves("factors", 2 * sampled["factors"] + lanes)
     if rival is None:
         return full, None
     values, settled = rival.leader.settings.model_dump(), full.leader.settings.model_dump()

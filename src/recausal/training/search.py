@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from recausal.methods.method import Method
 from recausal.methods.settings import Among, Settings, Tuned
@@ -77,11 +77,11 @@ def search_space(method: Method, evidence: Evidence) -> dict[str, Tuned | Among]
         if isinstance(mark, Tuned | Among)
     }
     if evidence.user_matrix is None and evidence.item_matrix is None:
-        space.pop("feature_regularization", None)
+        space = {name: span for name, span in space.items() if not name.startswith("feature_")}
     if "clip" in space and evidence.fits_random:
         # Without a random sample, the hold-out would vote for whichever model weighted it.
         available = evidence.propensities.available()
-        space["propensity_model"] = Among(("auto", *available[1 : available.index("combined") + 1]))
+        space["propensity_model"] = Among(("auto", *available[1 : available.index("naive-bayes") + 1]))
     return space
 
 
@@ -91,13 +91,14 @@ def _distribution(span: Tuned | Among, centre: Any, reach: float) -> BaseDistrib
     forward, back = (math.log, math.exp) if span.log else (float, float)
     step = reach * (forward(span.high) - forward(span.low))
     middle = forward(min(max(centre, span.low), span.high))
-    return FloatDistribution(
-        max(span.low, back(middle - step)), min(span.high, back(middle + step)), log=span.log
-    )
+    low, high = max(span.low, back(middle - step)), min(span.high, back(middle + step))
+    if isinstance(centre, int):
+        return IntDistribution(round(low), round(high), log=span.log)
+    return FloatDistribution(low, high, log=span.log)
 
 
 def _nearest(distribution: BaseDistribution, value: Any) -> Any:
-    if isinstance(distribution, FloatDistribution):
+    if isinstance(distribution, FloatDistribution | IntDistribution):
         return min(max(value, distribution.low), distribution.high)
     assert isinstance(distribution, CategoricalDistribution)
     return value if value in distribution.choices else distribution.choices[0]

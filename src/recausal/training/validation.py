@@ -6,7 +6,7 @@ import numpy as np
 
 from recausal.methods.method import Fit, Method
 from recausal.methods.settings import Settings
-from recausal.propensity.weights import DEFAULT_CLIP
+from recausal.propensity.weights import DEFAULT_CLIP, Weights
 from recausal.training.folds import CHECK, Division, HeldOut
 from recausal.training.judges import DiscountedHits, Judge, RankCorrelation, SquaredError
 from recausal.training.rescaling import Rescaling
@@ -56,7 +56,9 @@ class Validation:
         if self.random_rows >= ENOUGH_RANDOM_ROWS or not len(chosen):
             chosen, weight = chosen[:0], np.empty(0)
         else:
-            weights = propensities.weights(propensities.resolve("auto"), DEFAULT_CLIP, chosen, random_outcome)
+            model, unchecked = propensities.resolve("auto"), np.flatnonzero(division.part != CHECK)
+            propensity = propensities.of(model, unchecked, random_outcome)[division.part[unchecked] >= 0]
+            weights = Weights.inverting(propensity, model, DEFAULT_CLIP)
             worth = min(weights.effective_size, ENOUGH_RANDOM_ROWS - self.random_rows)
             weight = weights.values * (worth / len(chosen))
         folds = []

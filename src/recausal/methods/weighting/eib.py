@@ -17,8 +17,10 @@ from recausal.propensity.weights import DEFAULT_CLIP
 
 class EibSettings(WeightingSettings, BiasedSettings):
     clip: Annotated[float, Field(ge=0, le=1)] = DEFAULT_CLIP  # only moves the mean, so it is not tuned
-    # The imputed cells' share of all weight. A cell never outweighs a row; 1 makes them equal.
+    # The imputed cells' share of all weight. At 1, a cell weighs as much as a row.
     imputed_share: Annotated[float, Field(gt=0, le=1), Tuned(0.02, 0.95)] = 0.3
+    # Above 0, a missing cell says more if its user is active and its item popular (He et al., SIGIR 2016).
+    imputed_focus: Annotated[float, Field(ge=0, le=1), Tuned(0, 1, log=False)] = 0.0
     # The imputed outcome is the weighted mean outcome, plus this many standard deviations.
     imputed_shift: Annotated[float, Field(ge=-100, le=100), Tuned(-1.5, 0.5, log=False)] = 0.0
 
@@ -27,9 +29,15 @@ def fit(data: TrainingSet, settings: EibSettings) -> Fit:
     assert data.outcome is not None
     weights = data.weights(settings)
     mean = np.average(data.outcome, weights=data.per_row(weights.values))
-    share, missing = settings.imputed_share, data.rows.cell_count - np.count_nonzero(data.rows.opens_cell)
+    rows, share, focus = data.rows, settings.imputed_share, settings.imputed_focus
+    by_user, by_item = (rows.cells_per_user + 1.0) ** focus, (rows.cells_per_item + 1.0) ** focus
+    logged = np.sum(by_user[rows.user] * by_item[rows.item], where=rows.opens_cell)
+    missing = by_user.sum() * by_item.sum() - logged
+    # At most, the average missing cell weighs as much as a row.
+    total = min(share * len(rows) / max(1 - share, 1e-300), rows.cell_count - rows.cells_per_user.sum())
     loss = RowLoss(
-        cell_weight=share * len(data.rows) / max((1 - share) * missing, share * len(data.rows)),
+        cell_weight=total / missing if total > 0 else 0.0,
+        cell_exponent=focus,
         pseudo_label=mean + settings.imputed_shift * data.outcome.std(),
     )
     return data.fit(loss, settings)

@@ -45,6 +45,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, of: Any = _PACK) -> Any:
+    if (signature.args[0].dtype, signature.args[0].layout) != (types.float32, "C"):
+        raise TypeError(f"packs come from contiguous float32 arrays, not {signature.args[0]}")
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), of.as_pointer())
 
