@@ -1,6 +1,6 @@
 """What a method is given, what it returns, and how it describes itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -95,3 +95,10 @@ class Method:
     kinds: tuple[str, ...] = OUTCOME_KINDS
     predicts_outcome: bool = True
     backbones: tuple[str, ...] = ("mf",)
+    hints: tuple[Mapping[str, Any], ...] = ()  # settings that often do well, tried first in tuning
+
+    def configured(self, values: Mapping[str, Any]) -> Settings:
+        """The default settings, changed by those of `values` that this method has."""
+        return self.settings(
+            **{key: value for key, value in values.items() if key in self.settings.model_fields}
+        )

@@ -43,7 +43,9 @@ def solve(
     weight = np.broadcast_to(objective.weight, len(rows))
     unit = float(weight.mean(dtype=np.float64))
     shift, scale = _label_scale(objective.label, weight) if biases else (0.0, 1.0)
-    typical = [len(rows) / int(np.count_nonzero(np.diff(side.indptr))) for side in (rows.by_user, rows.by_item)]
+    typical = [
+        len(rows) / int(np.count_nonzero(np.diff(side.indptr))) for side in (rows.by_user, rows.by_item)
+    ]
     strength = regularization * float(np.sqrt(typical).sum())
     user_ridge, item_ridge = [
         Ridge(strength, bias_regularization or 1.0, regularization_exponent, mass) for mass in typical

@@ -45,13 +45,14 @@ def hold_contest(
     trials: int | None,
     work: Progress,
 ) -> Standings:
-    """All start from the plain model's tuned settings; then all get a round, and the leaders another."""
+    """All start from the plain model's tuned settings; then ever fewer get another round."""
     evidence = validation.division.evidence
     sample = _sample_of_users(validation.division)
     trials = trials or (30 if len(evidence.log) < 50_000 else 12)
-    heat, final = max(trials // 3, 1), max(trials // 2, 1)
-    finalists = min(len(challengers), 2 if sample is None else 1)
-    work.total = trials + heat * (1 + len(challengers)) + final * (1 + finalists) + 2
+    # Trials, challengers still in the race, and how far settings may move, as a share of their range.
+    rounds = [(max(trials // 5, 3), len(challengers), 0.1), (trials // 2, 2 if sample is None else 1, 0.25)]
+    rounds += [(trials // 2, 1, 0.1)] * (sample is None)
+    work.total = 2 + trials + sum(count * (1 + min(left, len(challengers))) for count, left, _ in rounds)
     work.total += _FULL_SIZE_TRIALS * (sample is not None)
 
     tuning, held_still = validation, dict(fixed)
@@ -63,16 +64,16 @@ def hold_contest(
 
     def explore(search: Search, count: int, start: Mapping[str, Any], reach: float, round_: int) -> None:
         work.stage(f"Tuning {search.method.name}")
-        search.explore(count, start, reach, (evidence.seed * 3 + round_) % 2**32)
+        search.explore(count, start, reach, (evidence.seed * 4 + round_) % 2**32)
 
     explore(base, trials, {}, 1.0, 0)
     shared = base.leader.settings.model_dump()
-    for search in (base, *others):
-        explore(search, heat, shared, 0.1, 1)
-    others.sort(key=lambda search: search.leader.loss)
-    for search in (base, *others[:finalists]):
-        explore(search, final, search.leader.settings.model_dump(), 0.15, 2)
-    others.sort(key=lambda search: search.leader.loss)
+    for number, (count, left, reach) in enumerate(rounds, 1):
+        for search in (base, *others[:left]):
+            explore(
+                search, count, search.best.settings.model_dump() if search.best else shared, reach, number
+            )
+        others.sort(key=lambda search: search.leader.loss)
     candidates = [_candidate(search) for search in (base, *others)]
 
     rival = others[0] if others else None

@@ -28,8 +28,7 @@ class Search:
 
     def attempt(self, values: Mapping[str, Any]) -> float:
         """The validation loss of these settings, completed by the fixed ones and the defaults."""
-        known = self.method.settings.model_fields
-        settings = self.method.settings(**{k: v for k, v in {**values, **self.fixed}.items() if k in known})
+        settings = self._settings(values)
         if settings not in self.losses:
             trial = self.validation.run(self.method, settings)
             self.losses[settings] = trial.loss
@@ -47,26 +46,31 @@ class Search:
 
     def explore(self, trials: int, start: Mapping[str, Any], reach: float, seed: int) -> None:
         """Try `start` and more around it: its own keys within `reach` of their ranges, the others freely."""
-        loss = self.attempt(start)
-        centre = self.leader.settings.model_dump() | dict(start)
+        openings = [start, *({**start, **hint} for hint in self.method.hints if not self.losses)][:trials]
+        centre = self._settings(start).model_dump()
         space = {
             name: _distribution(span, centre[name], reach if name in start else 1.0)
             for name, span in search_space(self.method, self.validation.division.evidence).items()
             if name not in self.fixed
         }
         with _quiet():
-            sampler = optuna.samplers.TPESampler(
-                seed=seed, n_startup_trials=max(3, trials // 4), multivariate=True
+            study = optuna.create_study(
+                sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=trials // 4, multivariate=True)
             )
-            study = optuna.create_study(sampler=sampler)
-            first = {name: _nearest(space[name], centre[name]) for name in space}
-            study.add_trial(optuna.trial.create_trial(params=first, distributions=space, value=loss))
-            for _ in range(trials - 1):
+            for opening in openings:
+                values = self._settings(opening).model_dump()
+                params = {name: _nearest(space[name], values[name]) for name in space}
+                loss = self.attempt(opening)
+                study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=loss))
+            for _ in range(trials - len(openings)):
                 asked = study.ask(space)
                 rounded = {
                     k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in asked.params.items()
                 }
                 study.tell(asked, self.attempt({**start, **rounded}))
+
+    def _settings(self, values: Mapping[str, Any]) -> Settings:
+        return self.method.configured({**values, **self.fixed})
 
 
 def search_space(method: Method, evidence: Evidence) -> dict[str, Tuned | Among]:

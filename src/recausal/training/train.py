@@ -100,7 +100,6 @@ def train(
         if choice is None:
             # Unchecked, `auto` takes the first method that accepts the settings: the plain one if it can.
             takers = [each for each in takers if fixed.keys() <= each.settings.model_fields.keys()] or takers
-            fields = takers[0].settings.model_fields
-            choice = Choice(takers[0], takers[0].settings(**{k: v for k, v in fixed.items() if k in fields}))
+            choice = Choice(takers[0], takers[0].configured(fixed))
         work.stage(f"Fitting {choice.method.name} to all rows")
         return assemble(evidence, choice, features, automatic=method == "auto", tune=tune, repeat=repeat)

@@ -19,4 +19,10 @@ NAIVE = Method(
     BiasedSettings,
     assumes="Logged pairs are like the pairs that were not logged.",
     reference="Koren, Bell and Volinsky, IEEE Computer 2009",
+    # Few factors lightly shrunk, or many shrunk hard: the way from one to the other is uphill.
+    hints=(
+        {"factors": 4, "regularization": 0.25},
+        {"factors": 10, "regularization": 0.4},
+        {"regularization": 0.9},
+    ),
 )

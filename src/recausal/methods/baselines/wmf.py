@@ -29,4 +29,5 @@ WMF = Method(
     needs="user, item",
     kinds=("events", *OUTCOME_KINDS),
     predicts_outcome=False,
+    hints=({"factors": 12}, {"regularization": 0.9}),
 )

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from recausal.methods.method import Fit, Method, TrainingSet
 from recausal.methods.settings import Among, Tuned
-from recausal.methods.weighting.ips import IpsSettings
+from recausal.methods.weighting.ips import HINTS, IpsSettings
 from recausal.models.factors import Factors
 from recausal.models.objective import Objective
 from recausal.models.row_loss import RowLoss
@@ -56,4 +56,4 @@ def fit(data: TrainingSet, settings: DrSettings) -> Fit:
 
 ASSUMES = "Either the propensities or the imputed outcomes are right."
 
-DR = Method("dr", "weighting", fit, DrSettings, ASSUMES, "Wang et al., ICML 2019")
+DR = Method("dr", "weighting", fit, DrSettings, ASSUMES, "Wang et al., ICML 2019", hints=HINTS)

@@ -6,6 +6,7 @@ imputed error. Corrects and assumes what `dr` does. Wang et al., ICML 2019.
 
 from recausal.methods.method import Fit, Method, TrainingSet
 from recausal.methods.weighting import dr
+from recausal.methods.weighting.ips import HINTS
 from recausal.models.row_loss import RowLoss
 
 _SWEEPS_PER_TURN = 3
@@ -34,4 +35,5 @@ DR_JL = Method(
     dr.ASSUMES,
     "Wang et al., ICML 2019",
     fidelity="the imputer fits the weighted residual, not the squared error, so that least squares solves it",
+    hints=HINTS,
 )

@@ -51,4 +51,8 @@ EIB = Method(
     assumes="One imputed outcome stands in well for the pairs that were not logged.",
     reference="Steck, KDD 2010; Wang et al., ICML 2019",
     fidelity="Steck's tuned imputed weight and value; imputed_share=1 is the estimator of Wang et al.",
+    hints=(
+        {"imputed_share": 0.2, "imputed_focus": 0.5, "imputed_shift": -0.5},
+        {"imputed_share": 0.06, "imputed_focus": 0.5, "imputed_shift": -0.5},
+    ),
 )

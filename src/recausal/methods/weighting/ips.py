@@ -26,8 +26,9 @@ def fit_events(data: TrainingSet, settings: EventIpsSettings) -> Fit:
 
 
 ASSUMES = "The propensities are right, and every pair had some chance of being logged."
+HINTS = ({"clip": 0.5},)
 
-IPS = Method("ips", "weighting", fit, IpsSettings, ASSUMES, "Schnabel et al., ICML 2016")
+IPS = Method("ips", "weighting", fit, IpsSettings, ASSUMES, "Schnabel et al., ICML 2016", hints=HINTS)
 EVENT_IPS = Method(
     "ips",
     "weighting",
@@ -39,4 +40,5 @@ EVENT_IPS = Method(
     needs="user, item",
     kinds=("events",),
     predicts_outcome=False,
+    hints=HINTS,
 )

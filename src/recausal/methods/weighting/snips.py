@@ -37,4 +37,5 @@ SNIPS = Method(
     ASSUMES,
     "Schnabel et al., ICML 2016",
     fidelity="follows the paper with within='log', which gives the model of ips; within='user' is added",
+    hints=({"within": "user"},),
 )
