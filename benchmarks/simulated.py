@@ -21,6 +21,7 @@ arguments = parser.parse_args()
 WORLDS = {
     "rating": {"selection": 0.7},
     "rating and popularity": {"selection": 0.7, "popularity": 1.0},
+    "rating, strongly": {"selection": 1.1},
     "uniform": {"selection": 0.0},
 }
 

@@ -36,8 +36,9 @@ class FactorSettings(Settings):
 
 
 class BiasedSettings(FactorSettings):
-    bias_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(1, 100)] = 5.0
-    feature_bias_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(1, 1000)] = 20.0
+    user_bias_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(0.7, 50)] = 3.0
+    item_bias_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(1, 100)] = 8.0
+    feature_bias_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(1, 300)] = 10.0
 
 
 class EventSettings(FactorSettings):

@@ -25,7 +25,8 @@ def solve(
     iterations: int,
     regularization: float,
     regularization_exponent: float = 0.0,
-    bias_regularization: float | None = None,
+    user_bias_regularization: float | None = None,
+    item_bias_regularization: float | None = None,
     feature_regularization: float = 1.0,
     feature_bias_regularization: float = 1.0,
     user_features: SideFeatures | None = None,
@@ -33,22 +34,24 @@ def solve(
     start: Solution | None = None,
     seed: int = 0,
 ) -> Solution:
-    """Minimise `objective`. Without `bias_regularization` the model has no biases and no intercept.
+    """Minimise `objective`. Without bias regularizations the model has no biases and no intercept.
 
     Weights are divided by their mean and labels by their spread. `regularization` is relative to
-    sqrt(rows per user) + sqrt(rows per item), the size of the largest pattern that pure noise makes
-    in such a log, so one value suits logs of any size and scale.
+    the size of the largest pattern that pure noise makes in such a log, which is the weights' root mean
+    square times sqrt(rows per user) + sqrt(rows per item). So one value suits logs of any size and scale.
     """
-    rows, biases = objective.rows, bias_regularization is not None
+    rows, biases = objective.rows, user_bias_regularization is not None
     weight = np.broadcast_to(objective.weight, len(rows))
     unit = float(weight.mean(dtype=np.float64))
     shift, scale = _label_scale(objective.label, weight) if biases else (0.0, 1.0)
     typical = [
         len(rows) / int(np.count_nonzero(np.diff(side.indptr))) for side in (rows.by_user, rows.by_item)
     ]
-    strength = regularization * float(np.sqrt(typical).sum())
+    unevenness = np.sqrt(np.einsum("i,i->", weight, weight, dtype=np.float64) / len(rows)) / unit
+    strength = regularization * float(np.sqrt(typical).sum() * unevenness)
     user_ridge, item_ridge = [
-        Ridge(strength, bias_regularization or 1.0, regularization_exponent, mass) for mass in typical
+        Ridge(strength, bias or 1.0, regularization_exponent, mass)
+        for mass, bias in zip(typical, (user_bias_regularization, item_bias_regularization), strict=True)
     ]
     blank = Factors(*blank_vectors(rows.user_count, rows.item_count, factors, biases), biases=biases)
     solution = Solution(blank, factors, user_ridge, item_ridge, unit, shift, scale)

@@ -23,6 +23,7 @@ NAIVE = Method(
     hints=(
         {"factors": 4, "regularization": 0.25},
         {"factors": 10, "regularization": 0.4},
-        {"regularization": 0.9},
+        {"regularization": 0.75},
+        {"regularization": 1.1, "feature_regularization": 3},
     ),
 )
