@@ -79,7 +79,8 @@ def against_implicit():
     ours, their_recall = recall(lists, test), recall(as_lists(their_items), test)
     target(
         "wmf at least 3x implicit at equal recall@10",
-        f"{their_fit / wmf_time:.1f}x ({wmf_time:.2f} s, recall {ours:.4f}; implicit {their_fit:.2f} s, {their_recall:.4f})",
+        f"{their_fit / wmf_time:.1f}x ({wmf_time:.2f} s, recall {ours:.4f}; implicit {their_fit:.2f} s, "
+        f"{their_recall:.4f})",
         their_fit >= 3 * wmf_time and ours >= their_recall - 0.001,
     )
     target(

@@ -49,7 +49,8 @@ def test_the_catalogue_protocol_scores_what_recommend_returns(ratings, repeat):
     result = rc.evaluate(model, test, metrics=[*TOP_K, "rmse"], repeat=repeat)
     listed = rc.evaluate(model.recommend(k=5, repeat=repeat), test, metrics=TOP_K)
     assert [result[name].value for name in TOP_K] == pytest.approx([listed[name].value for name in TOP_K])
-    assert result.counts["unreachable_positives"] == (1 if repeat else 4)
+    strangers = len(test.join(train, on="item", how="anti"))
+    assert result.counts["unreachable_positives"] == strangers + (0 if repeat else 3)
     assert result["rmse"].value is None
 
 

@@ -1,16 +1,20 @@
 """Lists of ids as people give them: one id, a sequence, a frame or a file."""
 
+import csv
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from io import StringIO
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import narwhals as nw
 import polars as pl
 
+from recausal.data.files import decode, read_bytes
 from recausal.data.ids import Vocabulary, id_series
-from recausal.data.roles import find_roles, usual_column, with_defaults
+from recausal.data.roles import USUAL_NAMES, find_roles, with_defaults
 from recausal.data.tables import Table, fold, read_table
 
 _FILE_NAME = re.compile(r"(?i).+\.(csv|tsv|txt|parquet|jsonl|xlsx|gz)")
@@ -25,28 +29,39 @@ class IdList:
 def read_ids(source: Any, role: str, roles: Mapping[str, str], known: Vocabulary) -> IdList:
     """Text is an id, unless it is named like a table's file and is no known id."""
 
-    def is_known(text: str) -> bool:
-        return bool(known.rows(id_series(text))[0] >= 0)
-
-    is_file = isinstance(source, PathLike) or bool(
-        isinstance(source, str) and _FILE_NAME.fullmatch(source) and not is_known(source)
-    )
+    is_file = isinstance(source, PathLike)
+    if isinstance(source, str) and _FILE_NAME.fullmatch(source):
+        is_file = known.rows(id_series(source))[0] < 0
     if not (is_file or isinstance(source, Table | pl.LazyFrame) or nw.dependencies.is_into_dataframe(source)):
         is_pandas = nw.dependencies.is_pandas_series(source) or nw.dependencies.is_pandas_index(source)
-        return IdList(
-            id_series(source), "pandas" if is_pandas else "polars" if isinstance(source, pl.Series) else None
-        )
+        backend = "pandas" if is_pandas else "polars" if isinstance(source, pl.Series) else None
+        return IdList(id_series(source), backend)
+    if is_file and (lines := _one_per_line(Path(source).expanduser(), role, roles, known)) is not None:
+        return IdList(lines, None)
 
     table = read_table(source, f"{role} ids", allow_empty=True)
-    backend = None if is_file else table.backend
+    column = table.frame.columns[0]
     if table.frame.width > 1:
         column = find_roles(table, (role,), with_defaults(table, {role: None}, roles), required=(role,))[role]
-        return IdList(table.ids(column), backend)
-    # A file of one column may or may not have a header, and only the model's ids can tell.
-    first = table.frame.columns[0]
-    ids = table.ids(first)
-    if is_file and table.unit != "index" and not table.headerless:
-        is_name = usual_column(table, role) or fold(first) in ("id", "ids", f"{role}s", fold(roles[role]))
-        if is_known(first) or not (is_name or role == "item"):
-            ids = pl.concat([pl.Series([first]), ids.cast(pl.String)])
-    return IdList(ids, backend)
+    return IdList(table.ids(column), None if is_file else table.backend)
+
+
+def _one_per_line(path: Path, role: str, roles: Mapping[str, str], known: Vocabulary) -> pl.Series | None:
+    """The ids of a text file with one column. Only known ids can tell a header, or a space, from data."""
+    if path.suffix.lower() in (".parquet", ".xlsx"):
+        return None
+    text = decode(read_bytes(path), path.name).removeprefix("\ufeff")
+    try:
+        rows = [
+            cells
+            for row in csv.reader(StringIO(text, newline=""))
+            if (cells := [c.strip() for c in row if c.strip()])
+        ]
+    except csv.Error:
+        return None
+    ids = pl.Series([row[0] for row in rows], dtype=pl.String)
+    found = known.rows(ids) >= 0
+    if any(len(row) > 1 for row in rows) or (not found.any() and re.search(r"[\t;| {]|::", text.strip())):
+        return None
+    names = {"id", "ids", f"{role}s", fold(roles[role]), *" ".join(USUAL_NAMES[role]).split()}
+    return ids[1:] if len(ids) and not found[0] and fold(ids[0]) in names else ids

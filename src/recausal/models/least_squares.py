@@ -43,7 +43,7 @@ def solve(
     rows, biases = objective.rows, user_bias_regularization is not None
     weight = np.broadcast_to(objective.weight, len(rows))
     unit = float(weight.mean(dtype=np.float64))
-    shift, scale = _label_scale(objective.label, weight) if biases else (0.0, 1.0)
+    shift, scale = _label_scale(objective, weight) if biases else (0.0, 1.0)
     typical = [
         len(rows) / int(np.count_nonzero(np.diff(side.indptr))) for side in (rows.by_user, rows.by_item)
     ]
@@ -103,12 +103,18 @@ def solve_users(objective: Objective, solution: Solution, prior: np.ndarray) -> 
     return users.vectors @ rotation.T
 
 
-def _label_scale(label: Any, weight: np.ndarray) -> tuple[float, float]:
-    label = np.broadcast_to(label, len(weight))
+def _label_scale(objective: Objective, weight: np.ndarray) -> tuple[float, float]:
+    """The best constant score, or near it, and the labels' standard deviation."""
+    rows, label = objective.rows, np.broadcast_to(objective.label, len(weight))
     total = weight.sum(dtype=np.float64)
     mean = np.einsum("i,i->", label, weight, dtype=np.float64) / total
     centred = label - mean
     spread = np.sqrt(np.einsum("i,i,i->", centred, centred, weight) / total)
+    if not isinstance(objective.pseudo_label, Factors):
+        by_user = np.broadcast_to(objective.user_weight, rows.user_count).sum()
+        imputed = by_user * np.broadcast_to(objective.item_weight, rows.item_count).sum()
+        imputed -= np.broadcast_to(objective.discount, len(rows)).sum(dtype=np.float64)
+        mean += (objective.pseudo_label - mean) * imputed / (total + imputed)
     return float(mean), float(spread) if spread > 1e-12 * abs(mean) else 1.0
 
 

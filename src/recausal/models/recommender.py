@@ -93,7 +93,8 @@ class Recommender(TrainingReport):
         candidates = model._candidates(allow, deny)
         if len(rows) * min(k, len(candidates)) > MOST_RECOMMENDATIONS:
             raise InputError(
-                f"That is over the limit of {MOST_RECOMMENDATIONS:,} rows. Lower k, or ask for fewer users at a time."
+                f"That is over the limit of {MOST_RECOMMENDATIONS:,} rows. Lower k, or ask for fewer "
+                "users at a time."
             )
 
         seen = model.seen

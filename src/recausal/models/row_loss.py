@@ -74,14 +74,16 @@ class HistoryWeights:
     def averaging(
         cls, weight: np.ndarray, rows: Rows, outcome: np.ndarray | None, cuts: np.ndarray
     ) -> "HistoryWeights":
-        outcomes, of_outcome = np.zeros(1), np.ones(1)
-        if outcome is not None:
-            level = np.searchsorted(cuts, outcome)
-            count = np.bincount(level)
-            outcomes, of_outcome = np.bincount(level, outcome) / count, np.bincount(level, weight) / count
-            weight = weight / of_outcome[level]
-        totals, count = (np.bincount(rows.item, part, rows.item_count) for part in (weight, None))
-        return cls(np.divide(totals, count, out=np.ones(len(count)), where=count > 0), outcomes, of_outcome)
+        """The product of the two that best matches `weight`. `cuts` divide the outcomes into levels."""
+        level = np.zeros(len(rows), np.intp) if outcome is None else np.searchsorted(cuts, outcome)
+        item, of_outcome = rows.item.astype(np.intp), np.ones(len(cuts) + 1)
+        item_totals, level_totals = np.bincount(item, weight, rows.item_count), np.bincount(level, weight)
+        for _ in range(1 if outcome is None else 3):
+            expected = np.bincount(item, of_outcome[level], rows.item_count)
+            of_item = np.divide(item_totals, expected, out=np.ones(rows.item_count), where=expected > 0)
+            of_outcome = level_totals / np.bincount(level, of_item[item])
+        outcomes = np.zeros(1) if outcome is None else np.bincount(level, outcome) / np.bincount(level)
+        return cls(of_item, outcomes, of_outcome)
 
     def of(self, item: np.ndarray, outcome: np.ndarray | None) -> np.ndarray:
         known = item < len(self.of_item)

@@ -103,7 +103,8 @@ def read_state(path: str | PathLike[str]) -> State:
         raise InputError(f"Cannot read {path}: {error}.") from None
     except (SafetensorError, KeyError, TypeError, ValueError, AttributeError, RecursionError):
         raise InputError(
-            f"{path} is not a recausal model, or is damaged or cut short. Copy it again, or train the model again."
+            f"{path} is not a recausal model, or is damaged or cut short. Copy it again, or train the "
+            "model again."
         ) from None
 
 

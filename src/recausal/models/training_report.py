@@ -46,7 +46,10 @@ class TrainingReport(Result):
         if record.method != tuning.plain:
             return f"Chose {record.method} from {counted(len(tuning.candidates), 'method')}."
         if record.rescaling:
-            return f"Chose {record.method}, rescaled to the random sample; no other correction did clearly better."
+            return (
+                f"Chose {record.method}, rescaled to the random sample; no other correction did clearly "
+                "better."
+            )
         return f"Kept the plain model, {record.method}: no correction did clearly better in validation."
 
     def blocks(self) -> list[Block]:
@@ -97,7 +100,10 @@ class TrainingReport(Result):
 
     def _about_data(self) -> list[Block]:
         record = self.record
-        size = f"{counted(record.rows, 'row')} of {record.kind}, {counted(record.users, 'user')}, {counted(record.items, 'item')}"
+        size = (
+            f"{counted(record.rows, 'row')} of {record.kind}, {counted(record.users, 'user')}, "
+            f"{counted(record.items, 'item')}"
+        )
         size += f", and {counted(record.random_rows, 'random row')}." if record.random_rows else "."
         blocks: list[Block] = [Heading("The data"), Text(size), Notes(record.notes)]
         if (mix := record.outcomes) is not None:
@@ -148,7 +154,8 @@ def _finding(subject: str, comparison: Comparison) -> str:
         return f"{start} cannot be told from the tuned plain model: {comparison.difference.reason}."
     return (
         f"{start} {_VERDICTS[comparison.verdict]} the tuned plain model: {comparison.metric} "
-        f"{comparison.model.value:.3f} against {comparison.plain.value:.3f}, a difference of {comparison.difference}."
+        f"{comparison.model.value:.3f} against {comparison.plain.value:.3f}, a difference of "
+        f"{comparison.difference}."
     )
 
 
@@ -171,7 +178,8 @@ def _comparisons(tuning: Tuning) -> list[Block]:
                 ]
                 for each in tuning.comparisons
             ],
-            "Neither model was fitted or chosen on these rows. A correction is expected to lose on rows as logged, "
+            "Neither model was fitted or chosen on these rows. A correction is expected to lose on "
+            "rows as logged, "
             "since they share the log's bias.",
         ),
     ]
@@ -188,7 +196,8 @@ def _candidates(tuning: Tuning) -> list[Block]:
     text = f"Validated on {tuning.validation}."
     if tuning.sampled_rows:
         text += (
-            f" The scores below are from a sample of users with {tuning.sampled_rows:,} rows; the plain model "
+            f" The scores below are from a sample of users with {tuning.sampled_rows:,} rows; the plain "
+            "model "
             "and the best other method then met again on the whole log."
         )
     return [
@@ -197,6 +206,7 @@ def _candidates(tuning: Tuning) -> list[Block]:
         Grid(
             ["Method", "Settings tried", f"Validation {tuning.metric}"],
             [[each.method, each.trials, each.score] for each in tuning.candidates],
-            "The best of several tries, so a little flattering. Every method starts from the plain model's tuned settings.",
+            "The best of several tries, so a little flattering. Every method starts from the plain "
+            "model's tuned settings.",
         ),
     ]

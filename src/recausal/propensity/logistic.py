@@ -85,7 +85,7 @@ class _Covariates:
 
             logged_or_not = Objective(others, label=1.0, weight=1.0, discount=1.0, user_weight=1.0)
             self.affinity = solve(
-                logged_or_not, factors=_RANK, iterations=6, regularization=0.5, seed=seed
+                logged_or_not, factors=_RANK, iterations=6, regularization=0.9, seed=seed
             ).factors
 
     def of(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:

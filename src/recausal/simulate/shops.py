@@ -31,7 +31,10 @@ class _Tastes:
 
 @dataclass(frozen=True)
 class Shop:
-    """`log` and `random` have the columns user, item and rating. `exposure` is each logged row's true chance."""
+    """`log` and `random` have the columns user, item and rating.
+
+    `exposure` is each logged row's true chance.
+    """
 
     log: pl.DataFrame
     random: pl.DataFrame

@@ -40,7 +40,10 @@ def choose(
     repeat: bool,
     work: Progress,
 ) -> Choice | None:
-    """None if there is too little to validate on. Unless `automatic`, a challenger is chosen even if it loses."""
+    """None if there is too little to validate on.
+
+    Unless `automatic`, a challenger is chosen even if it loses.
+    """
     if np.count_nonzero(evidence.propensities.rows.opens_cell) < FEWEST_ROWS:
         return None
     validation = Validation(

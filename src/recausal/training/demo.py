@@ -37,7 +37,8 @@ class Demo(Result):
             float(self.scores[name]["rmse"]) for name in (_PLAIN, _SHIFTED, _DEBIASED)
         )
         return (
-            f"Shoppers mostly rate what they like: the log averages {self.world.log['rating'].to_numpy().mean():.2f} "
+            "Shoppers mostly rate what they like: the log averages "
+            f"{self.world.log['rating'].to_numpy().mean():.2f} "
             f"stars, the truth {self.truth.mean():.2f}. The tuned plain model misses the true ratings by "
             f"{plain:.2f} stars (RMSE). With {len(self.world.random)} random ratings, recausal chose "
             f"{self.model.method} and misses by {debiased:.2f}, {1 - debiased / plain:.0%} less. "
@@ -54,7 +55,8 @@ class Demo(Result):
             Grid(
                 ["Model", "Mean prediction", "RMSE", "nDCG@10"],
                 rows,
-                f"On all {len(self.truth):,} user-item pairs; four stars or more is a positive. Part of a rating is noise "
+                f"On all {len(self.truth):,} user-item pairs; four stars or more is a positive. Part of "
+                "a rating is noise "
                 "that no model can predict.",
             ),
             Intervals(

@@ -15,6 +15,7 @@ from recausal.errors import InputError
 from recausal.methods.method import TrainingSet
 from recausal.models.objective import Rows
 from recausal.models.row_loss import strength
+from recausal.models.seen import Seen
 from recausal.models.side import SideFeatures
 from recausal.propensity.weights import Propensities
 
@@ -117,7 +118,15 @@ def read_random(source: TableLike, log: Log, columns: Sequence[str] | None) -> t
     for role, known, asked in ((USER, log.users, random.users), (ITEM, log.items, random.items)):
         known.require_any(asked.ids(), known.rows(asked.ids()), f"random sample's {role}")
     users, items = log.users.extended(random.users.ids()), log.items.extended(random.items.ids())
-    return log.reindexed(users, items), random.reindexed(users, items)
+    log, random = log.reindexed(users, items), random.reindexed(users, items)
+    shared = Seen.of(log.user, log.item, len(users)).holds(random.user, random.item).mean()
+    if len(random) >= 50 and shared > 0.98 and len(log) < 0.3 * len(users) * len(items):
+        raise InputError(
+            f"{shared:.0%} of the pairs of {random.name} are also in {log.name}. A sample of the log "
+            "shares its "
+            "bias: give rows that were shown at random, and keep them out of the log."
+        )
+    return log, random
 
 
 def _check_same_scale(log: Log, random: Log) -> None:
