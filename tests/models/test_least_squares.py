@@ -53,7 +53,7 @@ def dense_terms(objective):
 
 
 def dense_side(objective, solution, side, features=None, feature_ridges=None):
-    """One side's vectors given the other's, with its feature weights, by one dense solve of normal equations."""
+    """One side's vectors given the other's, feature weights included, by one dense solve."""
     model, rank = solution.factors, solution.rank
     curvature, pull = (term / solution.unit for term in dense_terms(objective))
     pull = (pull - curvature * model.shift) / model.scale

@@ -36,7 +36,7 @@ def test_it_says_what_it_chose_and_by_how_much(automatic):
     headline = automatic.to_frame().row(0, named=True)
     assert (headline["data"], headline["rows"], headline["verdict"]) == ("random rows", 67, "better")
     assert headline["difference"] == pytest.approx(headline["model"] - headline["plain"])
-    assert f"Chose {automatic.method}" in automatic.conclusion()
+    assert f"{automatic.method} did best" in automatic.conclusion()
     assert "unverified" not in automatic.conclusion()
     assert "assumes" in str(automatic)
     assert json.loads(automatic.to_json())["method"] == automatic.method

@@ -34,6 +34,8 @@ class TrainingReport(Result):
                 kept_plain = record.method != tuning.compared
                 subject = f"the best correction, {tuning.compared}," if kept_plain else "it"
                 sentences.append(_finding(subject, tuning.comparisons[0]))
+        if record.corrects and record.method != "naive":
+            sentences.append(f"It assumes that {record.assumes[0].lower()}{record.assumes[1:]}")
         if not record.verifiable:
             what = "The correction" if record.corrects else "Any correction"
             sentences.append(f"{what} is unverified: there is no random sample and no logged propensity.")
@@ -44,7 +46,7 @@ class TrainingReport(Result):
         if not record.automatic:
             return f"Tuned {record.method}{'' if record.method != tuning.plain else ', the plain model'}."
         if record.method != tuning.plain:
-            return f"Chose {record.method} from {counted(len(tuning.candidates), 'method')}."
+            return f"Of {counted(len(tuning.candidates), 'method')}, {record.method} did best in validation."
         if record.rescaling:
             return (
                 f"Chose {record.method}, rescaled to the random sample; no other correction did clearly "

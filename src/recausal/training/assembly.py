@@ -103,7 +103,7 @@ def _record(
     tune: bool,
 ) -> TrainingRecord:
     log, random, propensities = evidence.log, evidence.random, evidence.propensities
-    notes = [*log.notes, *(random.notes if random else ())]
+    notes = [*log.notes, *(note for note in (random.notes if random else ()) if "as asked" not in note)]
     notes += [note for table in features if table is not None for note in table.notes]
     settings, weights = choice.settings.model_dump(), fit.weights
     if "propensity_model" in settings:
