@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -38,3 +40,24 @@ def test_seen_holds_exactly_its_pairs(pairs):
     user, item = np.array(pairs, np.int32).reshape(-1, 2).T
     asked = np.indices((5, 7)).reshape(2, -1)
     assert Seen.of(user, item, 5).holds(*asked).tolist() == [(u, i) in pairs for u, i in asked.T]
+
+
+PAIRS = st.sets(st.tuples(st.integers(0, 4), st.integers(0, 6)))
+
+
+@given(PAIRS, PAIRS)
+def test_including_pairs_equals_starting_with_them(old, new):
+    def columns(pairs):
+        return np.array(list(pairs), np.int32).reshape(-1, 2).T
+
+    grown, whole = Seen.of(*columns(old), 5).including(*columns(new)), Seen.of(*columns(old | new), 5)
+    assert (grown.indptr.tolist(), grown.indices.tolist()) == (whole.indptr.tolist(), whole.indices.tolist())
+
+
+def test_a_short_allow_list_does_not_score_the_whole_catalogue():
+    model = Factors(*blank_vectors(2000, 20_000, 2, False))
+    tracemalloc.start()
+    top_k(model, np.arange(2000), np.arange(3), Seen.nothing(2000), 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6

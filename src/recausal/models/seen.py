@@ -39,9 +39,15 @@ class Seen:
         return cls(np.zeros(user_count + 1, np.int64), np.empty(0, np.int32))
 
     def including(self, user: np.ndarray, item: np.ndarray) -> "Seen":
-        count = len(self.indptr) - 1
-        owners = np.repeat(np.arange(count, dtype=np.int32), np.diff(self.indptr))
-        return Seen.of(np.concatenate([owners, user]), np.concatenate([self.indices, item]), count)
+        """With further pairs, which must be distinct. Other users' runs are only copied."""
+        order = np.lexsort((item, user))
+        order = order[~self.holds(user, item)[order]]
+        user, item = user[order], item[order]
+        users, asked = np.unique(user, return_inverse=True)
+        place, indices = self.pairs(users)
+        before = np.searchsorted(place << 32 | indices, asked << 32 | item) - np.searchsorted(place, asked)
+        added = np.bincount(user + 1, minlength=len(self.indptr)).cumsum()
+        return Seen(self.indptr + added, np.insert(self.indices, self.indptr[user] + before, item))
 
     def padded(self, user_count: int) -> "Seen":
         """With empty runs for further users."""

@@ -29,9 +29,12 @@ def _by_sorting(
     model: Factors, users: np.ndarray, candidates: np.ndarray, seen: Seen, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     # Unlike a matrix product, einsum rounds a user's scores alike whoever else is in the batch.
-    scores = np.einsum("uf,if->ui", model.users[users], model.items)
-    scores[seen.pairs(users)] = -np.inf
-    scores = scores[:, candidates]
+    scores = np.einsum("uf,if->ui", model.users[users], model.items[candidates])
+    column_of = np.full(len(model.items), -1, np.int32)
+    column_of[candidates] = np.arange(len(candidates))
+    place, item = seen.pairs(users)
+    listed = column_of[item] >= 0
+    scores[place[listed], column_of[item[listed]]] = -np.inf
     bar = np.partition(scores, -k, axis=1)[:, -k, None]
     row, column = np.nonzero(scores >= bar)
     order = np.lexsort((-scores[row, column], row))
@@ -51,7 +54,12 @@ def _by_panels(
         return np.sqrt(np.einsum("ij,ij->i", factors, factors)) * 1.0001, bias + np.abs(bias) * 1e-4
 
     norm, bias = (part[candidates] for part in norm_and_bias(model.items, 1))
-    reach, own_bias = (part[users] for part in norm_and_bias(model.users, 0))
+    reach, own_bias = (
+        np.concatenate(parts)
+        for parts in zip(
+            *(norm_and_bias(model.users[users[span]], 0) for span in spans(len(users), 4096)), strict=True
+        )
+    )
     order = np.argsort(-(np.median(reach) * norm + bias), kind="stable")
     order = np.pad(order, (0, -len(order) % PANEL), mode="edge").reshape(-1, PANEL)
     panel_items = candidates[order].astype(np.int32)
