@@ -113,3 +113,10 @@ def test_json_is_strict(tmp_path):
         "numbers": [1.0, None, None],
         "count": 3,
     }
+
+
+def test_tick_labels_of_intervals_leave_room():
+    from recausal.report.plots import svg
+
+    gap = Estimate(value=-0.001, low=-0.0018, high=0.0001)
+    assert svg(Intervals("", {"re-weighted held-out rows of the log": gap}, "", 0)).count('id="xtick_') <= 5

@@ -92,6 +92,7 @@ def _intervals(axes: Axes, plot: Intervals) -> None:
     axes.set_yticks(range(len(plot.estimates)), [_label(name, 28) for name in plot.estimates])
     axes.set_ylim(max(len(plot.estimates), 1) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=4)  # Long names leave a narrow axis, and small gaps have long labels.
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
 
