@@ -232,3 +232,8 @@ def test_unusual_frames():
     assert len(read_table(pl.LazyFrame({"x": [1]}))) == 1
     with pytest.raises(InputError, match="log is a list"):
         read_table([1], "log")
+
+
+def test_a_user_and_their_items_on_each_line_is_named_as_the_problem(read):
+    with pytest.raises(InputError, match="one row for each user and item"):
+        read("0 4 277 601\n1 479\n2 63 114\n", "train.txt")

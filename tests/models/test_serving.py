@@ -169,3 +169,21 @@ def test_exported_vectors_multiply_to_the_scores(tmp_path, method):
     np.testing.assert_allclose(
         dots.ravel().clip(1, 5) if method == "naive" else dots.ravel(), expected, atol=1e-3
     )
+
+
+def test_a_history_must_match_the_log_in_scale_and_names(genres):
+    model = rc.train(genres[0], tune=False)
+    history = pl.DataFrame({"user": "guest", "item": [1, 2], "rating": [20, 100]})
+    with pytest.raises(rc.InputError, match="from 20 to 100 in history"):
+        model.recommend(history=history)
+    with pytest.raises(rc.InputError, match=r"'item'\. Give it a header with .*'rating'\.$"):
+        model.recommend(history=history.drop("rating"))
+
+
+def test_lists_come_back_as_the_query_was_given(genres):
+    log, users, _ = genres
+    model = rc.train(log, user_features=users, tune=False)
+    assert isinstance(model.recommend(user_features=users.to_pandas()), pd.DataFrame)
+    assert model.recommend([]).schema == model.recommend([1]).schema
+    with pytest.raises(rc.InputError, match="dictionary"):
+        model.recommend({"user": [1, 2]})

@@ -76,7 +76,7 @@ def train(
         exposure=exposure,
         propensity=propensity,
         progress=progress,
-        **_parse_settings(settings or [], taken=signature(train).parameters.keys() - {"settings"}),
+        **_parse_settings(settings or [], taken=signature(train).parameters.keys() - {"settings", "correct"}),
     )
     model.save(out)
     tell(f"Saved the model to {out}")

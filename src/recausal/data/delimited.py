@@ -1,6 +1,7 @@
 """CSV and its relatives, read as text so that no id is altered."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Sequence
 from io import StringIO
@@ -54,6 +55,11 @@ def _separator(lines: Sequence[str], name: str) -> tuple[str, int]:
         widths = _widths([line.strip() for line in lines], " ", name)
         if len(set(widths)) == 1 and widths[0] > 1 and len(widths) > 1:
             return " ", widths[0] + 1
+        if len(set(widths)) > 1 and all(re.fullmatch(r"[\d\s]+", line) for line in lines):
+            raise InputError(
+                f"{name} is not a table: its lines hold from {min(widths)} to {max(widths)} numbers. If a "
+                "line is a user followed by their items, rewrite it with one row for each user and item."
+            )
         width = max(_widths(lines, best, name), default=1)
     return best, width
 

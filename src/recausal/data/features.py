@@ -12,7 +12,7 @@ from scipy import sparse
 from recausal.data.encoding import MAX_LEVELS, FeatureEncoder, Levels, learn_column
 from recausal.data.ids import Vocabulary
 from recausal.data.roles import ITEM, USER, listed, usual_column
-from recausal.data.tables import Table, TableLike, fold, read_table
+from recausal.data.tables import Backend, Table, TableLike, fold, read_table
 from recausal.errors import InputError
 
 __all__ = ["FeatureEncoder", "Features", "read_features"]
@@ -30,6 +30,7 @@ class Features:
     notes: tuple[str, ...]
     role: str
     name: str
+    backend: Backend = "polars"
 
     def aligned(self, vocabulary: Vocabulary) -> sparse.csr_array:
         """One row for each id of `vocabulary`. An id that the table lacks has a gap in every column."""
@@ -58,7 +59,9 @@ def read_features(
     if encoder is None:
         encoder, learned = _learn(table, key)
         notes += learned
-    return Features(table.frame[key], encoder.encode(table), encoder, tuple(notes), role, table.name)
+    return Features(
+        table.frame[key], encoder.encode(table), encoder, tuple(notes), role, table.name, table.backend
+    )
 
 
 def _id_column(table: Table, role: str, preferred: str | None) -> str:

@@ -18,6 +18,7 @@ from recausal.data.roles import (
     PROPENSITY,
     TIME,
     USER,
+    RoleError,
     find_roles,
     listed,
     option,
@@ -29,6 +30,7 @@ from recausal.errors import InputError, suggestion
 Kind: TypeAlias = Literal["ratings", "events", "impressions"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 ROLES = (USER, ITEM, OUTCOME, TIME, POSITION, EXPOSURE, PROPENSITY)
+MAX_OUTCOME = 1e15  # Its square still fits single precision.
 _DETAILS = (TIME, OUTCOME, POSITION, EXPOSURE, PROPENSITY, "count")  # In the order that sorts a pair's rows.
 
 
@@ -158,7 +160,13 @@ def probabilities(table: Table, column: str) -> np.ndarray:
 
 def _read_detail(table: Table, role: str, column: str) -> np.ndarray:
     if role == OUTCOME:
-        return table.numbers(column)
+        numbers = table.numbers(column)
+        if max(numbers.max(), -numbers.min()) > MAX_OUTCOME:
+            problem = (
+                f"is beyond the limit of {MAX_OUTCOME:g}. Correct it, or use a larger unit or a logarithm."
+            )
+            raise table.error(column, int((np.abs(numbers) > MAX_OUTCOME).argmax()), problem)
+        return numbers
     try:
         if role == TIME:
             return table.times(column)
@@ -190,9 +198,9 @@ def _unnamed_outcome(
         return {}
     if kind == "impressions" and len(flags) == 1 and not declined:
         return {OUTCOME: flags[0]}
-    raise InputError(
-        f"{table.name}: {kind} need an outcome, and none is recognised among "
-        f"{listed(table.frame.columns)}. Name it with {option(OUTCOME)}."
+    raise RoleError(
+        f"{table.name}: {kind} need an outcome, and none is recognised among {listed(table.frame.columns)}.",
+        f"Name it with {option(OUTCOME)}.",
     )
 
 

@@ -1,7 +1,8 @@
 """Which column plays which role."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from recausal.data.tables import Table, fold
 from recausal.data.values import DATE_LIKE, is_text, parse_numbers
@@ -43,6 +44,28 @@ USUAL_NAMES: dict[str, tuple[str, ...]] = {
 }
 
 
+class RoleError(InputError):
+    """A role has no column, or several. The advice is kept apart, as not every table has such options."""
+
+    def __init__(self, problem: str, advice: str = "") -> None:
+        super().__init__(f"{problem} {advice}".strip())
+        self.problem = problem
+
+
+@contextmanager
+def named_like(roles: Mapping[str, str]) -> Iterator[None]:
+    """For a table that has no options of its own, so that its columns must be named as the log's were."""
+    try:
+        yield
+    except RoleError as error:
+        names = [
+            role if re.fullmatch(r"(column_)?\d+", column) else column
+            for role, column in roles.items()
+            if role in (USER, ITEM, OUTCOME)
+        ]
+        raise InputError(f"{error.problem} Give it a header with the log's names: {listed(names)}.") from None
+
+
 def find_roles(
     table: Table,
     wanted: Sequence[str],
@@ -78,9 +101,9 @@ def find_roles(
                 found[role] = usual
     for role in required:
         if role not in found:
-            raise InputError(
-                f"{table.name}: no column is recognised as the {role} among {listed(table.frame.columns)}. "
-                f"Name it with {option(role)}, or name a headerless file's with {option('columns')}."
+            raise RoleError(
+                f"{table.name}: no column is recognised as the {role} among {listed(table.frame.columns)}.",
+                f"Name it with {option(role)}, or name a headerless file's with {option('columns')}.",
             )
     return {role: found[role] for role in wanted if role in found}
 
@@ -106,9 +129,9 @@ def usual_column(table: Table, role: str, taken: Sequence[str] = ()) -> str | No
     for tier in USUAL_NAMES.get(role, (fold(role),)):
         matches = [column for column, name in names.items() if name in tier.split()]
         if len(matches) > 1:
-            raise InputError(
-                f"{table.name}: the {role} could be any of the columns {listed(matches)}. "
-                f"Choose one with {option(role)}."
+            raise RoleError(
+                f"{table.name}: the {role} could be any of the columns {listed(matches)}.",
+                f"Choose one with {option(role)}.",
             )
         if matches:
             return matches[0]
@@ -122,9 +145,9 @@ def _by_position(table: Table, roles: Sequence[str], found: Mapping[str, str]) -
     chosen, rest = dict(zip(ids, free, strict=False)), free[len(ids) :]
     graded = [role for role in (OUTCOME, SCORE, RANK) if role in roles][:1]
     if len(rest) > 2 and graded:
-        raise InputError(
-            f"{table.name} has no header, and more columns than user, item, {graded[0]} and time. "
-            f"Add a header, or name all {table.frame.width} with {option('columns')}."
+        raise RoleError(
+            f"{table.name} has no header, and more columns than user, item, {graded[0]} and time.",
+            f"Add a header, or name all {table.frame.width} with {option('columns')}.",
         )
     order = [*graded, TIME]
     if 0 < len(rest) <= 2 and _holds_times(table, rest[0]) and TIME not in found:

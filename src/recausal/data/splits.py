@@ -59,7 +59,7 @@ def split(
     native = nw.from_native(table, pass_through=True)  # type: ignore[arg-type]
     if isinstance(native, nw.DataFrame) and columns is None:
         return native[sides[0]].to_native(), native[sides[1]].to_native()
-    frame = source.frame
+    frame = source.as_named()
     if source.headerless:
         frame = frame.rename({column: role for role, column in log.roles.items()})
     return as_backend(frame[sides[0]], source.backend), as_backend(frame[sides[1]], source.backend)

@@ -49,9 +49,13 @@ class Table:
         """Whether the columns have only the numbers that this reader, pandas or Polars gives them."""
         return all(re.fullmatch(r"(column_)?\d+", column) for column in self.frame.columns)
 
+    def as_named(self) -> pl.DataFrame:
+        """`frame` to hand back, without what `_literal` added to its names."""
+        return _renamed(self.frame, [re.sub(r"^(\^.*\$) $", r"\1", name) for name in self.frame.columns])
+
     def column(self, name: str) -> str:
         """The column that a user means by `name`."""
-        name, columns = str(name), self.frame.columns
+        name, columns = _literal(str(name)), self.frame.columns
         if name in columns:
             return name
         matches = [column for column in columns if fold(column) in (fold(name), f"column{name}")]
@@ -137,7 +141,22 @@ def read_table(
     check_width(table.name, table.frame.width)
     if table.frame.is_empty() and not allow_empty:
         raise InputError(f"{table.name} has no rows of data. Check the query or export that made it.")
-    return table if columns is None else _named(table, list(columns))
+    table = table if columns is None else _named(table, list(columns))
+    if (names := [_literal(column) for column in table.frame.columns]) != table.frame.columns:
+        check_distinct(table.name, names)
+        table = replace(table, frame=_renamed(table.frame, names))
+    return table
+
+
+def _literal(name: str) -> str:
+    """Polars takes a name such as `^a$` for a pattern, unless something follows it."""
+    return f"{name} " if name.startswith("^") and name.endswith("$") else name
+
+
+def _renamed(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    frame = frame.clone()
+    frame.columns = names
+    return frame
 
 
 def _named(table: Table, columns: list[str]) -> Table:
@@ -150,7 +169,7 @@ def _named(table: Table, columns: list[str]) -> Table:
             f"{table.name} has {table.frame.width} columns, but {len(columns)} names are given. Name each."
         )
     check_distinct(table.name, columns)
-    return replace(table, frame=table.frame.rename(dict(zip(table.frame.columns, columns, strict=True))))
+    return replace(table, frame=_renamed(table.frame, columns))
 
 
 def _from_frame(source: Any, name: str) -> Table:

@@ -22,10 +22,10 @@ def suited_to(kind: str) -> list[Method]:
 
 
 def find_method(name: str, kind: str | None = None) -> Method:
-    named = [method for method in METHODS if method.name == name.lower().replace("_", "-")]
+    named = [method for method in METHODS if method.name == str(name).lower().replace("_", "-")]
     if not named:
         known = dict.fromkeys(["auto", *(method.name for method in METHODS)])
-        raise InputError(f"There is no method {name!r}. {suggestion(name.lower(), known)}")
+        raise InputError(f"There is no method {name!r}. {suggestion(str(name).lower(), known)}")
     for method in named:
         if kind is None or kind in method.kinds:
             return method

@@ -14,8 +14,9 @@ import polars as pl
 
 from recausal.data.files import decode, read_bytes
 from recausal.data.ids import Vocabulary, id_series
-from recausal.data.roles import USUAL_NAMES, find_roles, with_defaults
+from recausal.data.roles import USUAL_NAMES, find_roles, named_like, with_defaults
 from recausal.data.tables import Table, fold, read_table
+from recausal.errors import InputError
 
 _FILE_NAME = re.compile(r"(?i).+\.(csv|tsv|txt|parquet|jsonl|xlsx|gz)")
 
@@ -28,7 +29,8 @@ class IdList:
 
 def read_ids(source: Any, role: str, roles: Mapping[str, str], known: Vocabulary) -> IdList:
     """Text is an id, unless it is named like a table's file and is no known id."""
-
+    if isinstance(source, Mapping):
+        raise InputError(f"The {role} ids are a dictionary. Pass one id, a list, a frame or a path.")
     is_file = isinstance(source, PathLike)
     if isinstance(source, str) and _FILE_NAME.fullmatch(source):
         is_file = known.rows(id_series(source))[0] < 0
@@ -42,7 +44,8 @@ def read_ids(source: Any, role: str, roles: Mapping[str, str], known: Vocabulary
     table = read_table(source, f"{role} ids", allow_empty=True)
     column = table.frame.columns[0]
     if table.frame.width > 1:
-        column = find_roles(table, (role,), with_defaults(table, {role: None}, roles), required=(role,))[role]
+        with named_like({role: roles[role]}):
+            column = find_roles(table, (role,), with_defaults(table, {role: None}, roles), (role,))[role]
     return IdList(table.ids(column), None if is_file else table.backend)
 
 

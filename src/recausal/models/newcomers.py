@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from recausal.data.log import Log, read_log
-from recausal.data.roles import ITEM, OUTCOME, USER, with_defaults
+from recausal.data.roles import ITEM, OUTCOME, USER, named_like, with_defaults
 from recausal.data.tables import TableLike, read_table
 from recausal.errors import InputError
 from recausal.models.factors import blank_vectors, padded
@@ -29,16 +29,27 @@ def read_new_features(
 
     encoder = state.header.user_encoder if role == USER else state.header.item_encoder
     if encoder is None:
-        raise InputError(f"This model has learned nothing from {role} features. Give them to `train` too.")
+        raise InputError(
+            f"This model has learned nothing from {role} features. Give them to `train` too, "
+            "with any method but `popular`."
+        )
     return read_features(source, role, id_column=state.header.roles[role], encoder=FeatureEncoder(**encoder))
 
 
 def read_history(state: State, source: TableLike) -> Log:
     header, table = state.header, read_table(source, "history")
     roles = with_defaults(table, dict.fromkeys((USER, ITEM, OUTCOME)), header.roles)
-    history = read_log(
-        table, table.name, kind=header.kind, exposure="none", propensity="none", position="none", **roles
-    )
+    with named_like(header.roles):
+        history = read_log(
+            table, table.name, kind=header.kind, exposure="none", propensity="none", position="none", **roles
+        )
+    if header.outcome_range is not None and (outcome := history.outcome) is not None:
+        low, high = header.outcome_range
+        if low < high and np.mean(np.abs(outcome - (low + high) / 2) > 0.6 * (high - low)) >= 0.5:
+            raise InputError(
+                f"Outcomes ran from {low:g} to {high:g} in training, but from {outcome.min():g} to "
+                f"{outcome.max():g} in {history.name}. Put both on one scale."
+            )
     state.items.require_any(history.items.ids(), state.items.rows(history.items.ids()), "history's item")
     return history
 
@@ -65,7 +76,9 @@ def with_history(state: State, history: Log) -> State:
     rows = Rows(history.user[usable], item[usable], len(users), len(state.items))
     outcome = None if (values := strength(history)) is None else values[usable]
 
-    popularity = np.bincount((state.logged or state.seen).indices, minlength=rows.item_count)
+    popularity = None
+    if header.loss is not None and header.loss.cell_weight:
+        popularity = np.bincount((state.logged or state.seen).indices, minlength=rows.item_count)
     place, consumed = Seen.consumed(rows, outcome, header.kind).pairs(np.arange(len(users)))
     state = replace(state, seen=state.seen.including(users[place], consumed))
     if header.loss is None:

@@ -88,7 +88,7 @@ class Recommender(TrainingReport):
         header = self._state.header
         asked = described if users is None else read_ids(users, USER, self.roles, model.users)
         asked = asked or IdList(self.users.ids(np.arange(header.fitted_users)), None)
-        ids = asked.ids.unique(maintain_order=True)
+        ids = asked.ids.unique(maintain_order=True) if len(asked.ids) else self.users.ids([])
         rows = _rows(model.users, ids, USER) % (len(model.users) + 1)
         candidates = model._candidates(allow, deny)
         if len(rows) * min(k, len(candidates)) > MOST_RECOMMENDATIONS:
@@ -171,19 +171,23 @@ class Recommender(TrainingReport):
         users = newcomers.read_new_features(self._state, user_features, "user")
         items = newcomers.read_new_features(self._state, item_features, "item")
         state = newcomers.with_features(self._state, users, items)
-        described = None if users is None else IdList(users.ids, None)
+        described = None if users is None else IdList(users.ids, _backend(user_features, users.backend))
         if history is not None:
             log = newcomers.read_history(state, history)
             with workers():
                 state = newcomers.with_history(state, log)
             ids = log.users.ids() if users is None else log.users.extended(users.ids).ids()
-            described = IdList(ids, log.backend if not isinstance(history, str | PathLike) else None)
+            described = IdList(ids, _backend(history, log.backend))
         return (self if state is self._state else Recommender(state)), described
 
 
 def load(path: str | PathLike[str]) -> Recommender:
     """Open a model that `save` wrote. The file is only data, so opening it runs none of it."""
     return Recommender(read_state(path))
+
+
+def _backend(source: TableLike | None, backend: str) -> str | None:
+    return None if isinstance(source, str | PathLike) else backend
 
 
 def _rows(vocabulary: Vocabulary, ids: pl.Series, what: str) -> np.ndarray:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -32,8 +33,8 @@ def default_threads() -> int:
 @contextmanager
 def workers(threads: int | None = None) -> Iterator[None]:
     """Let `each` use this many threads inside the block."""
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}.")
+    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+        raise InputError(f"threads must be a whole number, at least 1, not {threads!r}.")
     threads = threads or default_threads()
     pool = ThreadPoolExecutor(threads) if threads > 1 else None
     token = _pool.set(pool)

@@ -9,7 +9,7 @@ import numpy as np
 
 from recausal.data.ids import Vocabulary
 from recausal.data.log import Log, read_log
-from recausal.data.roles import ITEM, OUTCOME, USER, with_defaults
+from recausal.data.roles import ITEM, OUTCOME, USER, named_like, with_defaults
 from recausal.data.tables import TableLike, read_table
 from recausal.errors import InputError
 from recausal.methods.method import TrainingSet
@@ -105,9 +105,10 @@ def read_random(source: TableLike, log: Log, columns: Sequence[str] | None) -> t
         table = read_table(table, columns=columns)
     roles = with_defaults(table, dict.fromkeys((USER, ITEM, OUTCOME)), log.roles)
     kind = None if log.kind == "events" else log.kind
-    random = read_log(
-        table, table.name, kind=kind, exposure="none", propensity="none", position="none", **roles
-    )
+    with named_like(log.roles):
+        random = read_log(
+            table, table.name, kind=kind, exposure="none", propensity="none", position="none", **roles
+        )
     if random.outcome is None:
         raise InputError(
             f"{random.name} needs an outcome that varies, such as a rating or a 0/1 click, "
@@ -123,8 +124,7 @@ def read_random(source: TableLike, log: Log, columns: Sequence[str] | None) -> t
     if len(random) >= 50 and shared > 0.98 and len(log) < 0.3 * len(users) * len(items):
         raise InputError(
             f"{shared:.0%} of the pairs of {random.name} are also in {log.name}. A sample of the log "
-            "shares its "
-            "bias: give rows that were shown at random, and keep them out of the log."
+            "shares its bias: give rows that were shown at random, and keep them out of the log."
         )
     return log, random
 

@@ -23,6 +23,7 @@ def train(
     item_features: TableLike | None = None,
     method: str = "auto",
     backbone: str | None = None,
+    correct: str | None = None,
     *,
     tune: bool = True,
     seed: int = 0,
@@ -48,12 +49,15 @@ def train(
         random: Outcomes of pairs that were shown uniformly at random. Even 200 rows help.
         user_features, item_features: One row for each id: numbers, categories, tag lists, gaps.
         method: A name from `list_methods()`, or "auto" to choose among those that the log allows.
+        correct: Must be None: each of these methods has its correction built in.
         tune: False fits once, with default settings, and checks nothing.
         trials: The size of the first round of tuning; later rounds are in proportion.
         repeat: Recommend items that a user already has, too.
         user, item, outcome, time, position, exposure, propensity: Columns, where they are not recognised.
         settings: Fixed settings of the method, such as `factors=32`. The others are tuned.
     """
+    if correct is not None:
+        raise InputError(f"No method takes correct={correct!r}. Choose the correction with `method`.")
     check_request(method, backbone, settings)
     for name, value, least in (("seed", seed, 0), ("trials", 1 if trials is None else trials, 1)):
         if not isinstance(value, Integral) or value < least:
