@@ -1,10 +1,12 @@
 """What happened in training, as data. It is saved with the model, so new fields need defaults."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from recausal.stats.estimate import Estimate
+
+RANDOM_ROWS = "random rows"  # the `data` of a comparison on the random sample
 
 
 class _Record(BaseModel):
@@ -46,6 +48,7 @@ class Tuning(_Record):
     plain: str
     compared: str | None  # the chosen method, or the best correction if the plain model was kept
     comparisons: list[Comparison]  # the one most like the target first
+    rescaled: Literal["neither", "compared", "both"] = "neither"  # in the comparisons
 
 
 class WeightSummary(_Record):
@@ -83,8 +86,12 @@ class TrainingRecord(_Record):
     outcomes: OutcomeMix | None
     concentration: list[float]  # the share of rows held by the top 0%, 2%, ... of items
     notes: list[str]
+    only_outcome: float | None = None  # if the outcome that is predicted never varies
 
     @property
     def verifiable(self) -> bool:
         """Whether anything but the biased log itself can speak for a correction."""
-        return self.random_rows > 0 or self.logged_propensities
+        if self.logged_propensities or self.tuning is None or not self.tuning.comparisons:
+            return self.random_rows > 0 or self.logged_propensities
+        first = self.tuning.comparisons[0]
+        return first.data == RANDOM_ROWS and first.difference.value is not None

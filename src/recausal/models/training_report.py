@@ -8,9 +8,14 @@ import polars as pl
 from recausal.models.record import Comparison, TrainingRecord, Tuning
 from recausal.report.blocks import Bars, Block, Grid, Heading, Intervals, Lines, Notes, Series, Text
 from recausal.report.result import Result
-from recausal.report.wording import counted
+from recausal.report.wording import cell_text, counted
 
 _VERDICTS = {"better": "beats", "worse": "loses to", "cannot tell": "cannot be told from"}
+_RESCALED = {
+    "neither": "",
+    "compared": " The difference includes the rescaling, which the plain model does not get.",
+    "both": " Both are rescaled to the validation rows, so that only the methods differ.",
+}
 
 
 class TrainingReport(Result):
@@ -23,6 +28,11 @@ class TrainingReport(Result):
 
     def conclusion(self) -> str:
         record, tuning = self.record, self.record.tuning
+        if record.only_outcome is not None:
+            return (
+                f"Every outcome is {record.only_outcome:g}, so there is nothing to learn: all scores are the "
+                'same. Check the outcome column, or pass kind="events" if every row is something good.'
+            )
         if tuning is None:
             why = "there are too few rows to hold any out" if record.too_few_rows else "tuning was off"
             sentences = [
@@ -32,13 +42,15 @@ class TrainingReport(Result):
             sentences = [self._choice(tuning)]
             if tuning.comparisons:
                 kept_plain = record.method != tuning.compared
-                subject = f"the best correction, {tuning.compared}," if kept_plain else "it"
+                subject = f"the best {_rival(tuning)}, {tuning.compared}," if kept_plain else "it"
                 sentences.append(_finding(subject, tuning.comparisons[0]))
         if record.corrects and record.method != "naive":
             sentences.append(f"It assumes that {record.assumes[0].lower()}{record.assumes[1:]}")
         if not record.verifiable:
             what = "The correction" if record.corrects else "Any correction"
-            sentences.append(f"{what} is unverified: there is no random sample and no logged propensity.")
+            lack = "the random sample is too small" if record.random_rows else "there is no random sample"
+            also = "there is no" if record.random_rows else "no"
+            sentences.append(f"{what} is unverified: {lack} and {also} logged propensity.")
         return " ".join(sentences)
 
     def _choice(self, tuning: Tuning) -> str:
@@ -150,13 +162,17 @@ class TrainingReport(Result):
         return self.record.model_dump() | {"verifiable": self.record.verifiable}
 
 
+def _rival(tuning: Tuning) -> str:
+    return "other method" if tuning.compared == "popular" else "correction"
+
+
 def _finding(subject: str, comparison: Comparison) -> str:
     start = f"On {comparison.rows:,} {comparison.data} that played no part in the choice, {subject}"
     if comparison.model.value is None or comparison.difference.value is None:
         return f"{start} cannot be told from the tuned plain model: {comparison.difference.reason}."
     return (
         f"{start} {_VERDICTS[comparison.verdict]} the tuned plain model: {comparison.metric} "
-        f"{comparison.model.value:.3f} against {comparison.plain.value:.3f}, a difference of "
+        f"{cell_text(comparison.model.value)} against {cell_text(comparison.plain.value)}, a difference of "
         f"{comparison.difference}."
     )
 
@@ -181,8 +197,7 @@ def _comparisons(tuning: Tuning) -> list[Block]:
                 for each in tuning.comparisons
             ],
             "Neither model was fitted or chosen on these rows. A correction is expected to lose on "
-            "rows as logged, "
-            "since they share the log's bias.",
+            f"rows as logged, since they share the log's bias.{_RESCALED[tuning.rescaled]}",
         ),
     ]
     for metric, higher in {each.metric: each.higher_is_better for each in tuning.comparisons}.items():
@@ -199,8 +214,7 @@ def _candidates(tuning: Tuning) -> list[Block]:
     if tuning.sampled_rows:
         text += (
             f" The scores below are from a sample of users with {tuning.sampled_rows:,} rows; the plain "
-            "model "
-            "and the best other method then met again on the whole log."
+            "model and the best other method then met again on the whole log."
         )
     return [
         Heading("Tuning"),

@@ -105,6 +105,9 @@ def _record(
     log, random, propensities = evidence.log, evidence.random, evidence.propensities
     notes = [*log.notes, *(note for note in (random.notes if random else ()) if "as asked" not in note)]
     notes += [note for table in features if table is not None for note in table.notes]
+    if not any(features) and (evidence.user_matrix is not None or evidence.item_matrix is not None):
+        notes.append(f"The features are not in the model: {choice.method.name} cannot use them.")
+    low, high = (0, 1) if log.outcome is None else evidence.outcome_range
     settings, weights = choice.settings.model_dump(), fit.weights
     if "propensity_model" in settings:
         settings["propensity_model"] = propensities.resolve(settings["propensity_model"])
@@ -135,6 +138,7 @@ def _record(
             np.linspace(0, len(counts), 51), np.arange(len(counts) + 1), [0, *counts]
         ).tolist(),
         notes=notes,
+        only_outcome=low if low == high and choice.method.predicts_outcome else None,
     )
 
 

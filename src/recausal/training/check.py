@@ -4,7 +4,7 @@ import numpy as np
 
 from recausal.methods.method import TrainingSet
 from recausal.models.factors import Factors
-from recausal.models.record import Comparison
+from recausal.models.record import RANDOM_ROWS, Comparison
 from recausal.propensity.weights import DEFAULT_CLIP, Weights
 from recausal.training.folds import CHECK, HeldOut
 from recausal.training.judges import DiscountedHits, Judge, RankCorrelation, SquaredError
@@ -21,7 +21,7 @@ class Check:
         # The first is the most like the target. Raked weights would only echo the random sample.
         self.samples: dict[str, HeldOut] = {}
         if random is not None:
-            self.samples["random rows"] = HeldOut.of(
+            self.samples[RANDOM_ROWS] = HeldOut.of(
                 random, np.flatnonzero(division.random_part == CHECK), is_random=True
             )
         if model != "raked" and len(rows):

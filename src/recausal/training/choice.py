@@ -8,7 +8,7 @@ import numpy as np
 
 from recausal.methods.method import Method
 from recausal.methods.settings import Settings
-from recausal.models.record import Tuning
+from recausal.models.record import RANDOM_ROWS, Tuning
 from recausal.report.progress import Progress
 from recausal.training.check import Check
 from recausal.training.contest import hold_contest
@@ -65,13 +65,19 @@ def choose(
     work.stage("Checking the choice on unseen rows")
     check = Check(validation)
     comparisons, rescaling = [], None
+    # Only a random sample makes rescaling a correction. Otherwise it must not count in a challenger's favour.
+    both = validation.rescales and not evidence.fits_random
     if rescaled or standings.challenger is not None:
         model = shown = check.model(compared)
         if validation.rescales:
             rescaling = Rescaling.fit(compared.observed, validation.held)
             shown = model.rescaled(rescaling.slope, rescaling.intercept)
-        comparisons = check.compare(shown, check.model(standings.plain_raw))
-        if rescaled and (spare := check.samples.get("random rows")):
+        baseline = check.model(standings.plain if both else standings.plain_raw)
+        if both:
+            line = Rescaling.fit(standings.plain.observed, validation.held)
+            baseline = baseline.rescaled(line.slope, line.intercept)
+        comparisons = check.compare(shown, baseline)
+        if rescaled and (spare := check.samples.get(RANDOM_ROWS)):
             # The check is over, so its random rows can now help to set the level.
             predicted = np.concatenate([winner.observed, model.score(spare.user, spare.item)])
             rescaling = Rescaling.fit(predicted, HeldOut.joining([validation.held, spare]))
@@ -84,5 +90,6 @@ def choose(
         plain=plain.name,
         compared=compared.method.name if comparisons else None,
         comparisons=comparisons,
+        rescaled="both" if both else "compared" if validation.rescales else "neither",
     )
     return Choice(winner.method, winner.settings, rescaling if rescaled else None, tuning)
