@@ -237,3 +237,9 @@ def test_unusual_frames():
 def test_a_user_and_their_items_on_each_line_is_named_as_the_problem(read):
     with pytest.raises(InputError, match="one row for each user and item"):
         read("0 4 277 601\n1 479\n2 63 114\n", "train.txt")
+
+
+def test_a_row_of_totals_is_told_from_a_user_of_that_name(read):
+    with pytest.raises(InputError, match="footer"):
+        read("user,item,rating\nann,1,4\nbob,2,3\nTotal,3,7\n")
+    assert len(read("user,item,rating\nann,a,4\nbob,b,3\nTotal,c,5\n")) == 3

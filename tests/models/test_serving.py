@@ -187,3 +187,9 @@ def test_lists_come_back_as_the_query_was_given(genres):
     assert model.recommend([]).schema == model.recommend([1]).schema
     with pytest.raises(rc.InputError, match="dictionary"):
         model.recommend({"user": [1, 2]})
+
+
+@pytest.mark.parametrize("text", ["Users to mail\n\nuser\nnew\nu1\n", "```csv\nuser\nnew\nu1\n```\n"])
+def test_text_around_a_list_of_users_is_not_taken_for_users(toy, tmp_path, text):
+    (tmp_path / "users.csv").write_text(text)
+    assert toy.recommend(tmp_path / "users.csv", k=1)["user"].to_list() == ["new", "u1"]

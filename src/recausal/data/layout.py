@@ -1,5 +1,6 @@
 """Finding the table in a grid of text cells: titles above it, its header, empty rows."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -151,5 +152,16 @@ def _refuse_footer(frame: pl.DataFrame, places: pl.Series, unit: str, name: str)
     if frame.height < 2 or frame.width < 2:
         return
     before, last = frame.tail(2).rows()
-    if last[0] and _FOOTER.fullmatch(last[0]) and (_is_value(before[0]) or None in last):
+    if (
+        last[0]
+        and _FOOTER.fullmatch(last[0])
+        and (_is_value(before[0]) or None in last or any(map(_ends_in_sum, frame)))
+    ):
         raise InputError(f"{name}, {unit} {places[-1]}: {last[0]!r} starts a footer, not data. Remove it.")
+
+
+def _ends_in_sum(column: pl.Series) -> bool:
+    numbers = column.cast(pl.Float64, strict=False).fill_null(0).to_numpy()
+    return bool(
+        numbers[-1] > numbers[:-1].max() and math.isclose(numbers[-1], numbers[:-1].sum(), rel_tol=1e-3)
+    )

@@ -58,7 +58,7 @@ def _one_per_line(path: Path, role: str, roles: Mapping[str, str], known: Vocabu
         rows = [
             cells
             for row in csv.reader(StringIO(text, newline=""))
-            if (cells := [c.strip() for c in row if c.strip()])
+            if (cells := [c.strip() for c in row if c.strip()]) and not cells[0].startswith("```")
         ]
     except csv.Error:
         return None
@@ -67,4 +67,6 @@ def _one_per_line(path: Path, role: str, roles: Mapping[str, str], known: Vocabu
     if any(len(row) > 1 for row in rows) or (not found.any() and re.search(r"[\t;| {]|::", text.strip())):
         return None
     names = {"id", "ids", f"{role}s", fold(roles[role]), *" ".join(USUAL_NAMES[role]).split()}
-    return ids[1:] if len(ids) and not found[0] and fold(ids[0]) in names else ids
+    above = ids[: int(found.argmax()) if found.any() else 1]  # the header, and any titles over it
+    start = next((place + 1 for place, text in enumerate(above) if fold(text) in names), 0)
+    return ids[start:]
