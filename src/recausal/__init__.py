@@ -16,7 +16,7 @@ _HOMES = {
     "split": "recausal.data.splits",
     "read_dataset": "recausal.data.datasets",
 }
-_PACKAGES = ("simulate",)
+_PACKAGES = ("audit", "simulate")
 
 __all__ = ["InputError", *_HOMES, *_PACKAGES]
 

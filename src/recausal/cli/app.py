@@ -11,7 +11,20 @@ from typing import Annotated, Any
 import typer
 
 import recausal
-from recausal.cli import dataset, demo, evaluate, export, methods, predict, recommend, show, split, train
+from recausal.cli import (
+    audit,
+    dataset,
+    demo,
+    evaluate,
+    export,
+    methods,
+    predict,
+    recommend,
+    show,
+    simulate,
+    split,
+    train,
+)
 from recausal.cli.output import tell
 from recausal.errors import InputError
 
@@ -72,6 +85,19 @@ for _command in (
     dataset.dataset,
 ):
     app.command()(_guarded(_command))
+
+_GROUPS: dict[str, tuple[str, Sequence[Callable[..., None]]]] = {
+    "audit": (
+        "Audit a ranker from its lists alone.",
+        (audit.fit, audit.change, audit.watch, audit.compare, audit.plan),
+    ),
+    "simulate": ("Write tables from a world with a known truth.", (simulate.ranked_lists, simulate.shop)),
+}
+for _name, (_help, _commands) in _GROUPS.items():
+    _group = typer.Typer(help=_help, no_args_is_help=True, rich_markup_mode=None)
+    for _command in _commands:
+        _group.command()(_guarded(_command))
+    app.add_typer(_group, name=_name)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -41,6 +41,9 @@ USUAL_NAMES: dict[str, tuple[str, ...]] = {
     PROPENSITY: ("propensity propensityscore pscore plogged loggingpropensity actionprob",),
     SCORE: ("score scores", "prediction predicted pred predictedrating estimate"),
     RANK: ("rank", "position"),
+    "list_id": ("listid list", "slateid requestid snapshotid impressionid", "queryid"),
+    "shown": ("shown isshown", "recommended displayed selected"),
+    "cluster": ("trajectory trajectoryid", "account accountid"),
 }
 
 

@@ -1,0 +1,1 @@
+"""Whether a ranker changed: the tests behind `change`, `watch`, `compare` and `plan`."""

@@ -1,0 +1,111 @@
+"""A change test's finding in words, tables and plots."""
+
+from collections.abc import Sequence
+from operator import neg
+
+import numpy as np
+import polars as pl
+
+from recausal.audit.detection.robust import Finding
+from recausal.audit.reading.panel import Panel
+from recausal.audit.result import p_text
+from recausal.report.blocks import Block, Grid, Heading, Intervals, Lines, Series, Text
+
+
+def what_changed(finding: Finding, alpha: float, episodes: Sequence[str]) -> list[str]:
+    if finding.indifferent is not None:
+        weak, strong = episodes[finding.indifferent], episodes[1 - finding.indifferent]
+        return [
+            f"What it favours in one episode ({strong}) it all but ignores, or reverses, in the other "
+            f"({weak})."
+        ]
+    sentences = []
+    for name in finding.changed(alpha)[:4]:
+        change = finding.features[name]
+        turn = "towards" if float(change.size) > 0 else "away from"
+        size = change.size if float(change.size) > 0 else change.size.map(neg)
+        twins = f" (a change in {' or '.join(change.twins)} would look the same)" if change.twins else ""
+        sentences.append(f"It moved {turn} higher {name}, by {size:.1%} of its scores' spread{twins}.")
+    return sentences
+
+
+def finding_frame(finding: Finding, alpha: float) -> pl.DataFrame:
+    rows = [
+        (
+            name,
+            each.size.value,
+            each.size.low,
+            each.size.high,
+            each.p_value,
+            each.smallest,
+            name in finding.changed(alpha),
+        )
+        for name, each in finding.features.items()
+    ]
+    numbers = dict.fromkeys(["change", "low", "high", "p_value", "smallest_change"], float)
+    return pl.DataFrame(rows, {"feature": str, **numbers, "changed": bool}, orient="row")
+
+
+def finding_blocks(
+    finding: Finding, panel: Panel, alpha: float, episodes: Sequence[str], *, in_weights: bool = False
+) -> list[Block]:
+    blocks: list[Block] = []
+    if finding.features:
+        unit, factor = ("weight", 1) if in_weights else ("% of the scores' spread", 100)
+        sizes = {name: each.size.map(lambda share: factor * share) for name, each in finding.features.items()}
+        rows = [
+            [
+                name,
+                sizes[name],
+                p_text(each.p_value),
+                each.smallest and float(f"{factor * each.smallest:.2g}"),
+                name in finding.changed(alpha),
+            ]
+            for name, each in finding.features.items()
+        ]
+        caption = "Intervals and p-values allow for testing several features."
+        if not in_weights:
+            caption += (
+                " A change of 10% moves a typical item's score by a tenth of the usual distance between "
+                "items of a list."
+            )
+        blocks += [
+            Heading("Feature by feature"),
+            Grid(["Feature", f"Change ({unit})", "p", "Smallest it could see", "Changed"], rows, caption),  # type: ignore[arg-type]
+            Intervals(f"From {episodes[0]} to {episodes[1]}", sizes, f"Change ({unit})", 0),
+        ]
+    if finding.model is not None:
+        for name, cut in finding.model.rule_cuts(
+            panel.design, [column.name for column in panel.columns]
+        ).items():
+            blocks.append(
+                Text(
+                    f"The ranker seems to switch rules where {name} passes {cut:.3g}; the test allows for it."
+                )
+            )
+    if finding.overlap is not None:
+        blocks += [
+            Heading("How the items differ"),
+            Text(
+                f"Where they differ most, the episodes' items overlap by {finding.overlap:.0%}. That "
+                "alone is no change of ranker."
+            ),
+            *_most_drifted(panel, episodes),
+        ]
+    return blocks
+
+
+def _most_drifted(panel: Panel, episodes: Sequence[str]) -> list[Block]:
+    later, levels = panel.lists.spread(panel.episode == 1), np.linspace(0.02, 0.98, 49)
+    gaps = np.abs(panel.design[later].mean(axis=0) - panel.design[~later].mean(axis=0)) / panel.design.std(
+        axis=0
+    )
+    gaps[[column.is_flag for column in panel.columns]] = -1
+    if gaps.max() < 0:
+        return []
+    values, name = panel.design[:, gaps.argmax()], panel.columns[gaps.argmax()].name
+    series = {
+        episode: Series(np.quantile(values[rows], levels), 100 * levels)
+        for episode, rows in zip(episodes, (~later, later), strict=True)
+    }
+    return [Lines(f"The feature that drifted most: {name}", series, name, "Items below this value (%)")]

@@ -1,0 +1,104 @@
+"""The score test for "this feature's weight differs between two groups of lists".
+
+One non-linear surrogate is fitted to all lists. A group's sign times a feature is then stripped of all
+that the surrogate's terms, or a mere change of scale, could explain. What is left is correlated with
+the surrogate's errors only if the ranker treats the groups differently, however their items differ.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtr
+
+from recausal.audit.surrogate.flexible import RIDGE
+from recausal.audit.surrogate.newton import Surrogate
+from recausal.audit.surrogate.sandwich import by_cluster
+
+_FLIPS, _MOST_FLIPPED = 1999, 500
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Every array has a last axis of features."""
+
+    scores: np.ndarray  # each cluster's evidence
+    variance: np.ndarray
+    information: np.ndarray
+    testable: np.ndarray
+
+    @property
+    def t(self) -> np.ndarray:
+        return self.scores.sum(axis=0) / np.sqrt(self.variance) * self.testable
+
+    @property
+    def directions(self) -> np.ndarray:
+        """The scores of each feature as a unit vector."""
+        return self.scores / np.maximum(np.linalg.norm(self.scores, axis=0), 1e-150) * self.testable
+
+
+class Splitter:
+    """Tests any way of giving signs to `segment`s of lists, from one pass over the data."""
+
+    def __init__(
+        self, fit: Surrogate, terms: np.ndarray, features: int, cluster: np.ndarray, segment: np.ndarray
+    ) -> None:
+        likelihood = fit.likelihood
+        # The score is one more term, and a blend of the others.
+        blend = fit.weights / (likelihood.lists.centred(likelihood.score).std() or 1)
+        with_score = np.column_stack([np.eye(len(blend)), blend])
+        self.hessians = with_score.T @ likelihood.group_hessians(terms, segment, 1e-7) @ with_score
+        self.list_scores = likelihood.list_scores(terms) @ with_score
+        self.penalty, self.features = np.append(fit.penalty, RIDGE), features
+        self.cluster, self.segment = cluster, segment
+
+    def shift(self, sign: np.ndarray) -> Shift:
+        """`sign` is -1 or 1 for each segment."""
+        tested, plain = slice(self.features), self.hessians.sum(axis=0)
+        signed = np.tensordot(sign, self.hessians, 1)
+        # The nuisance terms are the surrogate's, and the sign times its score.
+        nuisance = plain + np.diag(self.penalty)
+        nuisance[-1, :-1] = nuisance[:-1, -1] = signed[-1, :-1]
+        overlap = np.vstack([signed[:-1, tested], plain[-1, tested]])
+        explained = np.linalg.solve(nuisance, overlap)
+        own = self.list_scores[:, tested] - self.list_scores[:, -1:] * explained[-1]
+        scores = by_cluster(
+            sign[self.segment, None] * own - self.list_scores[:, :-1] @ explained[:-1], self.cluster
+        )
+
+        whole = np.diag(plain)[tested]
+        information = np.maximum(whole - np.sum(overlap * explained, axis=0), 1e-300)
+        # Shrunken terms may hide a little of the truth, which adds variance. And a surrogate that fits
+        # every list leaves residuals too small to go by, so the model's own variance is a floor.
+        hidden = self.penalty @ explained**2
+        variance = np.maximum(np.sum(scores**2, axis=0) + hidden / 2, information / 2)
+        return Shift(scores, variance, information, information - hidden > 1e-6 * whole)
+
+
+def largest_by_chance(shift: Shift) -> np.ndarray:
+    """The largest |t| over features when whole clusters' signs are flipped at random, sorted."""
+    directions = shift.directions
+    if len(directions) > _MOST_FLIPPED:
+        directions = by_cluster(directions, np.arange(len(directions)) % _MOST_FLIPPED)
+        directions /= np.maximum(np.linalg.norm(directions, axis=0), 1e-150)
+    return np.sort(np.abs(_signs()[:, : len(directions)] @ directions).max(axis=1))
+
+
+def family_p(shift: Shift, chance: np.ndarray, t: float) -> float:
+    """The chance of so large a |t| in any feature."""
+    beyond = len(chance) - int(np.searchsorted(chance, abs(t) - 1e-9))
+    flipped = (1 + beyond) / (1 + len(chance))
+    return flipped if beyond > 4 else min(flipped, tail_bound(shift.directions, t))
+
+
+def tail_bound(directions: np.ndarray, t: float) -> float:
+    """Hunter's bound on any of a chain of normal statistics passing |t|; tight when neighbours are alike."""
+    directions = directions[:, directions.any(axis=0)]
+    alone = 2 * ndtr(-abs(t))
+    angles = np.arccos(np.minimum(np.abs(np.sum(directions[:, 1:] * directions[:, :-1], axis=0)), 1))
+    return float(min(1, alone + np.minimum(angles / np.pi * np.exp(-t * t / 2), alone).sum()))
+
+
+@lru_cache(1)
+def _signs() -> np.ndarray:
+    return np.random.default_rng(0).choice([-1.0, 1.0], (_FLIPS, _MOST_FLIPPED))

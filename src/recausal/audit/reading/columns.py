@@ -1,0 +1,155 @@
+"""Features as columns of numbers: one for a number, one for each level of a category but the commonest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from recausal.audit.reading.expressions import split_alias
+from recausal.audit.surrogate.lists import Lists
+from recausal.data.roles import listed
+from recausal.errors import InputError, suggestion
+from recausal.parallel.local import each
+
+MOST_LEVELS, FEWEST_ROWS, MOST_COLUMNS = 30, 20, 400
+_RARE, _MISSING = "(rare)", "(missing)"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    feature: str  # as typed
+    is_flag: bool  # takes two values
+    step: float  # the distance between them, for a flag
+    spread: float  # standard deviation within lists
+    against: str | None = None  # the level that a category's others are compared with
+
+
+def find_column(columns: Sequence[Column], name: str) -> int:
+    """The column called `name`, or the only one of the feature called so."""
+    for matches in ([c.name == name for c in columns], [c.feature == name for c in columns]):
+        if sum(matches) == 1:
+            return matches.index(True)
+    raise InputError(
+        f"{name!r} is not one of the audit's features. {suggestion(name, (c.name for c in columns))}"
+    )
+
+
+def encode(
+    features: Sequence[str], values: Sequence[pl.Series], order: np.ndarray, lists: Lists, notes: list[str]
+) -> tuple[np.ndarray, list[Column]]:
+    """The design matrix of the rows `order`. Features that cannot be told apart are an error."""
+    names, arrays = spell_out(features, values, order, notes)
+    design = np.empty((lists.rows, len(arrays)))
+
+    def fill(block: slice) -> np.ndarray:
+        starts, rows = lists.span(block)
+        part, lengths = np.array([array[order[rows]] for array in arrays], np.float64), np.diff(starts)
+        design[rows] = part.T
+        part -= np.repeat(np.add.reduceat(part, starts[:-1], axis=1) / lengths, lengths, axis=1)
+        return part @ part.T
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        covariance = np.add.reduce(each(fill, lists.blocks)) / lists.rows
+    kept = _independent(names, covariance, np.abs(design[:: max(1, lists.rows // 1000)]).max(axis=0), notes)
+    design = design if len(kept) == len(names) else np.ascontiguousarray(design[:, kept])
+    columns = []
+    for column, number in zip(design.T, kept, strict=True):
+        distinct = np.unique(column[:2000])
+        distinct = np.unique(column) if len(distinct) <= 2 else distinct
+        name, feature, against = names[number]
+        spread = float(np.sqrt(covariance[number, number]))
+        columns.append(Column(name, feature, len(distinct) == 2, float(np.ptp(distinct)), spread, against))
+    return design, columns
+
+
+def spell_out(
+    features: Sequence[str],
+    values: Sequence[pl.Series],
+    order: np.ndarray,
+    notes: list[str],
+    *,
+    every_level: bool = False,
+) -> tuple[list[tuple[str, str, str | None]], list[np.ndarray]]:
+    """Each column's name, feature and reference level, and its values.
+
+    Levels are counted on the rows `order`.
+    """
+    names: list[tuple[str, str, str | None]] = []
+    arrays: list[np.ndarray] = []
+    for feature, series in zip(features, values, strict=True):
+        if series.dtype != pl.String:
+            names.append((split_alias(feature)[1], feature, None))
+            arrays.append(series.cast(pl.Float64).to_numpy())
+            continue
+        series, levels = _levels(feature, series, order, notes)
+        if len(levels) == 1 and not every_level:
+            raise InputError(
+                f"{feature!r} has no two common values, so its weight cannot be learned. Leave it out."
+            )
+        own = levels if every_level and len(levels) != 2 else levels[1:]
+        names += [(f"{split_alias(feature)[1]}={level}", feature, levels[0]) for level in own]
+        arrays += [(series == level).to_numpy() for level in own]
+    labels = [name for name, _, _ in names]
+    if twice := [name for name in labels if labels.count(name) > 1]:
+        raise InputError(f"Two features are called {twice[0]!r}. Name one otherwise, with AS.")
+    if len(arrays) > MOST_COLUMNS:
+        raise InputError(
+            f"The features make {len(arrays)} columns; the limit is {MOST_COLUMNS}. Use fewer categories."
+        )
+    return names, arrays
+
+
+def _levels(
+    feature: str, series: pl.Series, order: np.ndarray, notes: list[str]
+) -> tuple[pl.Series, list[str]]:
+    """The series with rare levels pooled, and its levels, commonest first."""
+    series = series.str.strip_chars().replace("", None).fill_null(_MISSING).alias("level")
+    counts = series.gather(order).value_counts().sort("count", "level", descending=[True, False])
+    common = (
+        counts.filter(pl.col("count") >= min(FEWEST_ROWS, len(order) / 20))
+        .head(MOST_LEVELS)["level"]
+        .to_list()
+    )
+    if len(common) >= len(counts) - 1:
+        return series, counts["level"].to_list()
+    rows = counts["count"][len(common) :].sum()
+    notes.append(
+        f"{feature!r}: its {len(counts) - len(common):,} rarest levels ({rows:,} rows) are pooled as {_RARE}."
+    )
+    return series.set(~series.is_in(common), _RARE), [*common, _RARE]
+
+
+def _independent(
+    names: Sequence[tuple[str, str, str | None]], covariance: np.ndarray, size: np.ndarray, notes: list[str]
+) -> list[int]:
+    """The columns to keep. Only a level may go, and only if another of its category stays."""
+    spread = np.sqrt(np.diag(covariance))
+    if not (finite := spread < 1e100).all():
+        raise InputError(
+            f"{names[finite.argmin()][1]!r} has values too large to work with. Take its logarithm."
+        )
+    kept: list[int] = []
+    causes = {}
+    for number, (name, _, _) in enumerate(names):
+        if spread[number] <= 1e-12 * size[number] or not spread[number]:
+            causes[number] = f"{name!r} is constant within every list, so it cannot affect their order"
+            continue
+        both = [*kept, number]
+        correlation = covariance[np.ix_(both, both)] / np.outer(spread[both], spread[both])
+        mix = np.linalg.solve(correlation[:-1, :-1], correlation[:-1, -1])
+        if 1 - mix @ correlation[:-1, -1] > 1e-9:
+            kept.append(number)
+        else:
+            twins = [names[other][0] for other, share in zip(kept, mix, strict=True) if abs(share) > 1e-4]
+            causes[number] = (
+                f"{name!r} is collinear with {listed(twins)} within lists, so their weights cannot be "
+                "told apart"
+            )
+    surviving = {names[number][1] for number in kept}
+    for number, cause in causes.items():
+        if names[number][1] not in surviving:
+            raise InputError(f"{cause}. Leave it out.")
+        notes.append(f"{cause}. It is left out.")
+    return kept

@@ -1,0 +1,105 @@
+"""Features and filters: a column's name, or a Polars SQL expression. Nothing reaches `eval`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import polars as pl
+
+from recausal.data import values
+from recausal.data.tables import Table, fold
+from recausal.errors import InputError, suggestion
+
+MOST_CHARACTERS, MOST_NESTING = 2000, 40
+_ALIAS = re.compile(r'(?is)(.+?)\s+as\s+(?:"([^"]+)"|(\w+))\s*')
+
+
+def split_alias(text: str) -> tuple[str, str]:
+    """The expression, and the name that reports give it: what follows a closing AS, or else the text."""
+    found = _ALIAS.fullmatch(text)
+    return (found[1], found[2] or found[3]) if found else (text, text)
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str
+    expr: pl.Expr
+
+    @classmethod
+    def parse(cls, text: str, tables: Sequence[Table]) -> "Expression":
+        columns = [column for table in tables for column in table.frame.columns]
+        alike = (column for column in columns if _spelling(column) == _spelling(text))
+        if (column := text if text in columns else next(alike, None)) is not None:
+            return cls(text, pl.col(column))
+        nesting = max(accumulate((each == "(") - (each == ")") for each in text), default=0)
+        if len(text) > MOST_CHARACTERS or nesting > MOST_NESTING:
+            raise InputError(
+                f"An expression may have {MOST_CHARACTERS:,} characters and {MOST_NESTING} nested brackets."
+            )
+        if re.search(r"(?i)\bselect\b|;", re.sub(r"'[^']*'|\"[^\"]*\"", "", text)):
+            raise InputError(f"{text!r} must be one expression over the table's columns, not a query.")
+        try:
+            expr = pl.sql_expr(text)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(
+                f"{text!r} is neither a column nor an SQL expression ({_first_line(error)}). "
+                f"{suggestion(text, columns)} Put double quotes around a column name with spaces."
+            ) from None
+        for name in expr.meta.root_names():
+            if fold(name) not in map(fold, columns):
+                raise InputError(f"{tables[0].name} has no column {name!r}. {suggestion(name, columns)}")
+        return cls(text, expr)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(self.expr.meta.root_names()))
+
+    def evaluate(self, frame: pl.DataFrame) -> pl.Series:
+        """One value a row: Float64, Boolean or String."""
+        try:
+            series = frame.with_columns(self.expr.alias("\0value"))["\0value"]
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{self.text!r} cannot be computed: {_first_line(error)}.") from None
+        if series.dtype == pl.Boolean:
+            return series
+        if values.is_text(series):
+            return series.cast(pl.String)
+        if series.dtype in (pl.Date, pl.Datetime):
+            return values.parse_days(series)
+        if series.dtype.is_numeric() or series.dtype == pl.Null:
+            return series.cast(pl.Float64)
+        raise InputError(
+            f"{self.text!r} gives {series.dtype}, but a number, a text or a truth value is needed."
+        )
+
+
+def has_column(table: Table, name: str) -> bool:
+    return fold(name) in map(fold, table.frame.columns)
+
+
+def typed_column(table: Table, name: str) -> pl.Series:
+    """A column as expressions should see it. Numbers are floats, so that division never rounds."""
+    column = table.column(name)
+    series = table.frame[column]
+    if series.dtype.is_numeric():
+        return series.cast(pl.Float64).alias(name)
+    if series.dtype != pl.String or table.unit == "index":  # a frame's own types are meant
+        return series.alias(name)
+    sample = series.gather_every(max(1, len(series) // 2000))
+    sample = sample.filter(~values.gaps(sample))
+    if len(sample) and sample.str.to_lowercase().is_in(["true", "false"]).all():
+        return pl.Series(name, table.numbers(column, allow_missing=True), nan_to_null=True).cast(pl.Boolean)
+    numeric = sample.str.contains(r"^\s*[+-]?[\d.,\s']*\d[\d.,]*([eE][+-]?\d+)?\s*$")
+    if (numeric.sum() <= 0.8 * len(sample) and len(sample)) or sample.str.contains(values.DATE_LIKE).any():
+        return series.alias(name)
+    # Nearly all numbers, so a stray word is a fault in the file, not a sign of a category.
+    return pl.Series(name, table.numbers(column, allow_missing=True), nan_to_null=True)
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"[\s_]", "", name.casefold())
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().splitlines()[0].rstrip(".")

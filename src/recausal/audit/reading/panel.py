@@ -1,0 +1,185 @@
+"""Lists that say something about the ranker, in order, with their design matrix and clusters."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from recausal.audit.reading.columns import Column, encode
+from recausal.audit.reading.dependence import find_blocks
+from recausal.audit.reading.request import Request
+from recausal.audit.reading.sightings import CLUSTER, EPISODE, LIST, UNSHOWN, Sightings
+from recausal.audit.surrogate.lists import Lists
+from recausal.data.ids import Vocabulary
+from recausal.data.roles import ITEM, TIME, option
+from recausal.data.sorting import pair_starts, sort_pairs
+from recausal.errors import InputError
+
+
+@dataclass(frozen=True)
+class Panel:
+    lists: Lists
+    design: np.ndarray
+    columns: list[Column]
+    source: np.ndarray  # each row's place in the sightings
+    cluster: np.ndarray  # for each list, as are the next two
+    episode: np.ndarray
+    time: np.ndarray | None
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        return np.array([column.spread for column in self.columns])
+
+    @cached_property
+    def cluster_count(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.cluster)))
+
+    @property
+    def has_unshown(self) -> bool:
+        return bool((self.lists.shown < self.lists.lengths).any())
+
+    def take(self, kept: np.ndarray) -> "Panel":
+        lists, rows = self.lists.take(kept)
+        return replace(
+            self,
+            lists=lists,
+            design=self.design[rows],
+            source=self.source[rows],
+            cluster=np.unique(self.cluster[kept], return_inverse=True)[1],
+            episode=self.episode[kept],
+            time=None if self.time is None else self.time[kept],
+        )
+
+    def sample(self, most_rows: int) -> "Panel":
+        """Evenly spaced lists with about that many rows."""
+        if self.lists.rows <= most_rows:
+            return self
+        count = max(len(self.lists) * most_rows // self.lists.rows, min(len(self.lists), 20))
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self.lists), count, replace=False)))
+
+
+def build_panel(request: Request, sightings: Sightings) -> Panel:
+    """Leaves out what cannot be used, and counts it in `sightings`."""
+    frame = sightings.frame
+    values = [frame[f"feature {number}"] for number in range(len(request.features))]
+    number, rank, order = sort_pairs(in_time_order(sightings), frame["rank"].to_numpy())
+
+    def keep(kept: np.ndarray, reason: str) -> None:
+        nonlocal number, rank, order
+        if not kept.all():
+            sightings.exclude(reason, len(kept) - kept.sum())
+            number, rank, order = number[kept], rank[kept], order[kept]
+
+    if sightings.ranked:
+        keep(_without_repeats(number, rank, frame[LIST], order), "in a list with a repeated position")
+    for feature, series in zip(request.features, values, strict=True):
+        if (
+            series.dtype != pl.String
+            and not (known := series.cast(pl.Float64).is_finite().fill_null(False)).all()
+        ):
+            if known.sum() < len(known) / 2:
+                raise InputError(
+                    f"{feature!r} is missing or not finite in {1 - known.sum() / len(known):.0%} of the "
+                    "rows. Fill it in, as "
+                    f"'coalesce(comments, 0)' does, or choose the rows with {option('where')}."
+                )
+            keep(known.to_numpy()[order], f"{feature} is missing or not finite")
+
+    lengths, shown = _sizes(number, rank)
+    for useless, reason in (
+        (shown == 0, "in a list with nothing shown"),
+        ((lengths == 1) & (shown > 0), "alone in its list"),
+        (
+            (shown == lengths) & (lengths > 1) & (not sightings.ranked),
+            "in a list with everything shown and no order",
+        ),
+    ):
+        keep(~useless[number], reason)
+    if not len(order):
+        reasons = "; ".join(f"{rows:,} rows {reason}" for reason, rows in sightings.excluded.items())
+        raise InputError(
+            f"No list shows a choice ({reasons}). Check {option(LIST)}. If only shown items were recorded, "
+            f"give their {option('position')} or a {option('catalogue')}."
+        )
+    lengths, shown = _sizes(number, rank)
+    lists = Lists.of(lengths[lengths > 0], shown[lengths > 0], sightings.ranked)
+    design, columns = encode(request.features, values, order, lists, sightings.notes)
+
+    first = order[lists.starts[:-1]]
+    episode = frame[EPISODE].to_numpy()[first] if EPISODE in frame else np.zeros(len(lists), np.int64)
+    time = np.minimum.reduceat(frame[TIME].to_numpy()[order], lists.starts[:-1]) if sightings.clock else None
+    if CLUSTER in frame:
+        cluster = per_list(codes(frame[CLUSTER])[order], lists, frame[LIST], first, "cluster")
+        cluster = np.unique(cluster, return_inverse=True)[1]
+    else:
+        item = codes(frame[ITEM])[order] if ITEM in frame else None
+        run = (
+            np.zeros(len(lists), np.int64)
+            if time is not None
+            else np.cumsum(np.diff(episode, prepend=episode[0]) != 0)
+        )
+        if run[-1] > 1:  # episodes that alternate are one series
+            run[:] = 0
+        cluster, why = find_blocks(lists, design, item, episode, run)
+        if why:
+            size = len(lists) / (cluster[-1] + 1)
+            sightings.notes.append(
+                f"The lists are not independent: {why}. Blocks of about {size:,.0f} lists are the units."
+            )
+    return Panel(lists, design, columns, order, cluster, episode, time)
+
+
+def codes(series: pl.Series) -> np.ndarray:
+    """Equal numbers for equal values, and -1 for gaps."""
+    if series.dtype.is_float() or series.dtype == pl.Boolean:
+        return series.cast(pl.Float64).fill_nan(None).rank("dense").cast(pl.Int32).fill_null(0).to_numpy() - 1
+    known = (series.is_not_null() if series.dtype.is_integer() else series.cast(pl.String) != "").fill_null(
+        False
+    )
+    numbers, present = np.full(len(series), -1, np.int32), series.filter(known)
+    if len(present):
+        numbers[known.to_numpy()] = Vocabulary.of(present).rows(present)
+    return numbers
+
+
+def per_list(by_row: np.ndarray, lists: Lists, label: pl.Series, first: np.ndarray, what: str) -> np.ndarray:
+    own = by_row[lists.starts[:-1]]
+    if (mixed := lists.sums(by_row != lists.spread(own)) > 0).any():
+        raise InputError(
+            f"The list {label[int(first[mixed.argmax()])]!r} has rows of more than one {what}. If list "
+            "ids start again in "
+            f"each {what}, give both columns as {option(LIST)}."
+        )
+    return own
+
+
+def in_time_order(sightings: Sightings) -> np.ndarray:
+    """Each row's list, renumbered by time where there is one."""
+    number = sightings.frame["list"].to_numpy()
+    if sightings.clock is None:
+        return number
+    time = np.full(number.max() + 1, np.inf)
+    np.minimum.at(time, number, sightings.frame[TIME].to_numpy())
+    return np.argsort(np.argsort(time, kind="stable")).astype(np.int32)[number]
+
+
+def _without_repeats(number: np.ndarray, rank: np.ndarray, label: pl.Series, order: np.ndarray) -> np.ndarray:
+    """Two items in one position mean that two lists were mixed up, or a row was recorded twice."""
+    repeated = ~pair_starts(number, rank) & (rank < UNSHOWN)
+    spoilt = np.bincount(number[repeated], minlength=number[-1] + 1) > 0
+    if spoilt.sum() > 0.2 * np.count_nonzero(np.diff(number, prepend=-1)):
+        at = int(repeated.argmax())
+        raise InputError(
+            f"{spoilt.sum():,} lists have a repeated position, such as {rank[at]} in the list "
+            f"{label[int(order[at])]!r}. "
+            f"If several lists share an id, give more columns as {option(LIST)}. If it marks items that "
+            "were not "
+            "shown, leave their position empty."
+        )
+    return ~spoilt[number]
+
+
+def _sizes(number: np.ndarray, rank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lengths = np.bincount(number)
+    return lengths, np.bincount(number[rank < UNSHOWN], minlength=len(lengths))

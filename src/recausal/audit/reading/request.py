@@ -1,0 +1,117 @@
+"""What the auditor asked for, in a form that another auditor can run again."""
+
+import hashlib
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from recausal.data.tables import Table, TableLike, read_table
+from recausal.errors import InputError
+
+MOST_FEATURES = 200
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table, and the fingerprint of what was read."""
+
+    table: Table
+    path: Path | None
+    _file_digest: str | None
+
+    @classmethod
+    def read(cls, source: TableLike, name: str) -> "Source":
+        table = read_table(source, name)
+        if not isinstance(source, str | PathLike) or not (path := Path(source).expanduser()).is_file():
+            return cls(table, None, None)
+        with path.open("rb") as file:
+            return cls(table, Path(source), hashlib.file_digest(file, "sha256").hexdigest())
+
+    @cached_property
+    def sha256(self) -> str:
+        """Of the file or, for a frame, of its rows as JSON Lines."""
+        if self._file_digest is not None:
+            return self._file_digest
+        digest = hashlib.sha256()
+        for part in self.table.frame.iter_slices(100_000):
+            digest.update(part.write_ndjson().encode())
+        return digest.hexdigest()
+
+    def __str__(self) -> str:
+        return str(self.path or self.table.name.upper())
+
+
+@dataclass(frozen=True)
+class Request:
+    command: str
+    sources: Sequence[Source]
+    features: Sequence[str]
+    list_id: Sequence[str]
+    position: str | None
+    shown: str | None
+    cluster: str | None
+    time: str | None
+    item: str | None
+    catalogue: Source | None
+    where: str | None
+    options: Mapping[str, Any] = field(default_factory=dict)  # the command's own, where not the default
+
+    @classmethod
+    def of(
+        cls,
+        command: str,
+        tables: Mapping[str, TableLike | None],
+        features: Sequence[str] | str | None,
+        list_id: Sequence[str] | str | None,
+        catalogue: TableLike | None,
+        options: Mapping[str, Any],
+        **roles: str | None,
+    ) -> "Request":
+        names = _texts(features)
+        if not 0 < len(names) <= MOST_FEATURES:
+            raise InputError(
+                f"Give 1 to {MOST_FEATURES} features (--feature): columns, or expressions such as "
+                "'ln(votes)'."
+            )
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"The feature {repeated[0]!r} is given twice. Keep one.")
+        return cls(
+            command,
+            [Source.read(table, name) for name, table in tables.items() if table is not None],
+            names,
+            _texts(list_id),
+            catalogue=None if catalogue is None else Source.read(catalogue, "catalogue"),
+            options={key: value for key, value in options.items() if value is not None},
+            **roles,  # type: ignore[arg-type]
+        )
+
+    @property
+    def inputs(self) -> list[Source]:
+        return [*self.sources, *filter(None, [self.catalogue])]
+
+    def command_line(self) -> str:
+        roles = ("list_id", "position", "shown", "cluster", "time", "item", "catalogue", "where")
+        flags = (
+            {"feature": self.features} | {role: getattr(self, role) for role in roles} | dict(self.options)
+        )
+        words = ["recausal", "audit", self.command, *map(str, self.sources)]
+        for flag, given in flags.items():
+            for value in given if isinstance(given, list) else [given]:
+                words += [] if value is None else [f"--{flag.replace('_', '-')}", str(value)]
+        return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """Double quotes read better around SQL's single ones, where the shell would change nothing inside."""
+    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
+
+
+def _texts(names: Sequence[str] | str | None) -> list[str]:
+    listed = [names] if isinstance(names, str) else [] if names is None else list(names)
+    if odd := [name for name in listed if not isinstance(name, str)]:
+        raise InputError(f"Columns and expressions are given as text, not as {odd[0]!r}.")
+    return listed

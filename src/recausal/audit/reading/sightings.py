@@ -1,0 +1,224 @@
+"""The auditor's tables as one row for each item of each list, with features computed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from recausal.audit.reading.catalogue import candidates
+from recausal.audit.reading.clock import Clock
+from recausal.audit.reading.expressions import Expression, has_column, typed_column
+from recausal.audit.reading.request import Request
+from recausal.data.ids import Vocabulary
+from recausal.data.roles import ITEM, POSITION, TIME, listed, option, usual_column
+from recausal.data.tables import Table, fold
+from recausal.errors import InputError
+
+LIST, SHOWN, CLUSTER, EPISODE = "list_id", "shown", "cluster", "episode"
+UNSHOWN = 1 << 24  # as a rank: after every position
+
+
+@dataclass
+class Sightings:
+    """`frame` has list (a number), rank, list_id, `feature 0`, ..., and those roles that were found.
+
+    The rank is the position, 0 if only a flag says that the item was shown, or UNSHOWN.
+    """
+
+    frame: pl.DataFrame
+    ranked: bool
+    clock: Clock | None
+    roles: dict[str, str]
+    notes: list[str]
+    excluded: dict[str, int] = field(default_factory=dict)  # rows, by reason
+
+    def exclude(self, reason: str, rows: int) -> None:
+        if rows:
+            self.excluded[reason] = self.excluded.get(reason, 0) + int(rows)
+
+    def keep(self, kept: pl.Series | np.ndarray, reason: str) -> None:
+        if not kept.all():
+            self.exclude(reason, len(kept) - kept.sum())  # type: ignore[arg-type]
+            self.frame = self.frame.filter(kept)
+
+
+def read_sightings(request: Request, by: str | None = None, *, needs_lists: bool = True) -> Sightings:
+    """With two tables, or an expression `by`, the frame has an episode column too."""
+    parts = [_read_table(source.table, request, by, needs_lists) for source in request.sources]
+    whole = parts[0]
+    if len(parts) == 1:
+        return whole
+    (first, second), names = parts, [source.table.name for source in request.sources]
+    if first.ranked != second.ranked:
+        raise InputError(f"Only one of {listed(names)} has positions. Use {option('shown')} for both.")
+    for number, feature in enumerate(request.features):
+        if len({part.frame[f"feature {number}"].dtype == pl.String for part in parts}) > 1:
+            raise InputError(f"{feature!r} is text in one of {listed(names)} and a number in the other.")
+    if first.clock and second.clock and first.clock.is_date != second.clock.is_date:
+        raise InputError(f"Times are dates in one of {listed(names)} and plain numbers in the other.")
+    common = [column for column in first.frame.columns if column in second.frame.columns]
+    later = second.frame.with_columns(pl.col("list") + pl.lit(first.frame["list"].max()) + 1)
+    frames = [frame.select(*common, episode=episode) for episode, frame in enumerate([first.frame, later])]
+    whole.frame = pl.concat(frames, how="vertical_relaxed")
+    whole.clock = whole.clock if TIME in common else None
+    whole.notes += [note for note in second.notes if note not in whole.notes]
+    for reason, rows in second.excluded.items():
+        whole.exclude(reason, rows)
+    return whole
+
+
+def _read_table(table: Table, request: Request, by: str | None, needs_lists: bool) -> Sightings:
+    catalogue = request.catalogue.table if request.catalogue else None
+    tables = [table, *filter(None, [catalogue])]
+    texts = {f"feature {number}": text for number, text in enumerate(request.features)}
+    texts |= {name: text for name, text in (("where", request.where), (EPISODE, by)) if text is not None}
+    if request.cluster not in (None, "none") and not has_column(table, str(request.cluster)):
+        texts[CLUSTER] = str(request.cluster)
+    expressions = {name: Expression.parse(text, tables) for name, text in texts.items()}
+    used = list(dict.fromkeys(column for each in expressions.values() for column in each.columns))
+    in_features = [
+        c for name, each in expressions.items() if name.startswith("feature") for c in each.columns
+    ]
+    roles = _find_roles(table, request, in_features, needs_lists)
+
+    keys = [table.column(name) for name in request.list_id] or [roles[LIST]] if LIST in roles else []
+    label = table.ids(keys[0]) if len(keys) == 1 else _joint_label(table, keys)
+    list_number = _number_lists(label)
+    columns = {"list": list_number, LIST: label, "rank": _ranks(table, roles)}
+    if CLUSTER in roles:
+        columns[CLUSTER] = table.ids(roles[CLUSTER])
+    if ITEM in roles:
+        columns[ITEM] = table.frame[roles[ITEM]]
+    clock, notes = None, [*table.notes]
+    if TIME in roles:
+        try:
+            clock, columns[TIME] = Clock.read(table, roles[TIME])
+        except InputError:
+            if request.time is not None:
+                raise
+            notes.append(f"{roles.pop(TIME)!r} is not used as the time, since not all of it can be read.")
+    frame, ranked, unknown = pl.DataFrame(columns), POSITION in roles, 0
+    from_table = [name for name in used if catalogue is None or not has_column(catalogue, name)]
+    inputs = [typed_column(table, name) for name in from_table]
+
+    if catalogue is not None:
+        if ITEM not in roles:
+            raise InputError(
+                f"A catalogue is matched by item, but {table.name} has none. Name it with {option(ITEM)}."
+            )
+        for series in inputs:
+            if series.name in in_features and _varies(series, list_number):
+                raise InputError(
+                    f"{series.name!r} is not in {catalogue.name}, so it is unknown for items that were "
+                    "not shown."
+                )
+        first, offer, row, parts, ids = candidates(table, catalogue, list_number, roles[ITEM], in_features)
+        unknown = len(table) - int(np.count_nonzero(np.bincount(row[row >= 0])))
+        rank = np.where(row >= 0, frame["rank"].to_numpy()[row], UNSHOWN).astype(np.int32)
+        ranked = ranked or len(table) == list_number.max() + 1  # a single choice is its own order
+        own = np.where(row >= 0, row, first)
+        frame = frame[own].with_columns(rank=rank, item=ids.gather(offer))
+        inputs = [series.gather(own) for series in inputs]
+        inputs += [typed_column(catalogue, name).gather(offer) for name in used if name not in from_table]
+        notes.append(
+            f"Every list chose from {f'the part with its {listed(parts)}' if parts else 'all'} of "
+            f"{catalogue.name}."
+        )
+
+    values = pl.DataFrame([*inputs, frame["list"].alias("\0list")])
+    frame = frame.with_columns(each.evaluate(values).alias(name) for name, each in expressions.items())
+    notes.append(
+        f"Columns of {table.name}: {', '.join(f'{role} is {name!r}' for role, name in roles.items())}."
+    )
+    sightings = Sightings(frame, ranked, clock, roles, notes)
+    sightings.exclude("shown, but not in the catalogue", unknown)
+    if request.where is not None:
+        if frame["where"].dtype == pl.String or (
+            frame["where"].dtype != pl.Boolean and not frame["where"].drop_nulls().is_in([0.0, 1.0]).all()
+        ):
+            raise InputError(
+                f'where={request.where!r} must be true or false for each row, as "points > 1" is.'
+            )
+        sightings.keep(frame["where"].cast(pl.Boolean).fill_null(False), f"filtered out by: {request.where}")
+        if sightings.frame.is_empty():
+            raise InputError(
+                f"No row of {table.name} meets where={request.where!r}. Text needs single quotes."
+            )
+    return sightings
+
+
+def _find_roles(
+    table: Table, request: Request, in_features: Sequence[str], needs_lists: bool
+) -> dict[str, str]:
+    given = {role: getattr(request, role) for role in (POSITION, SHOWN, CLUSTER, TIME, ITEM)}
+    given[LIST] = request.list_id[0] if request.list_id else None
+    features = [column for column in table.frame.columns if fold(column) in map(fold, in_features)]
+    roles = {}
+    for role, name in given.items():
+        if name is None and not (role in (POSITION, SHOWN) and (request.position or request.shown)):
+            try:
+                name = usual_column(table, role, features)
+            except InputError:
+                if role in (LIST, POSITION, SHOWN):
+                    raise
+        if name is not None and (has_column(table, name) or not (name in ("", "none") or role == CLUSTER)):
+            roles[role] = table.column(name)
+    if LIST not in roles and TIME in roles:
+        roles[LIST] = roles[TIME]
+    if needs_lists and LIST not in roles:
+        raise InputError(
+            f"{table.name}: which column says what list a row is in? Name it with {option(LIST)}."
+        )
+    if needs_lists and not ({POSITION, SHOWN} & roles.keys() or request.catalogue):
+        raise InputError(
+            f"{table.name} must say what the ranker did. Name {option(POSITION)} or {option(SHOWN)}, or give "
+            f"the items it chose from with {option('catalogue')}."
+        )
+    return roles
+
+
+def _joint_label(table: Table, keys: Sequence[str]) -> pl.Series:
+    if not keys:  # every row stands alone
+        return pl.int_range(len(table), eager=True)
+    return pl.select(
+        pl.concat_str([table.ids(key).cast(pl.String) for key in keys], separator=" / ")
+    ).to_series()
+
+
+def _number_lists(label: pl.Series) -> np.ndarray:
+    """In the order of whole-number ids; other ids in the table's order, if it keeps each list together."""
+    ids = Vocabulary.of(label)
+    number = ids.rows(label)
+    if ids.ids(like=pl.Int64).dtype != pl.Int64:
+        run = np.cumsum(np.diff(number, prepend=-1) != 0, dtype=np.int32) - 1
+        if run[-1] + 1 == len(ids):
+            return run
+    return number
+
+
+def _ranks(table: Table, roles: dict[str, str]) -> np.ndarray:
+    rank = np.zeros(len(table), np.int32)
+    shown = np.ones(len(table), bool)
+    if SHOWN in roles:
+        flags = table.numbers(roles[SHOWN])
+        if (bad := (flags != 0) & (flags != 1)).any():
+            raise table.error(
+                roles[SHOWN], int(bad.argmax()), f"is not 0 or 1. If it is a rank, use {option(POSITION)}."
+            )
+        shown = flags == 1
+    if POSITION in roles:
+        position = table.numbers(roles[POSITION], allow_missing=True)
+        if SHOWN not in roles:
+            shown = ~np.isnan(position)
+        if (
+            bad := shown & ~((position >= 0) & (position < UNSHOWN) & (position == np.floor(position)))
+        ).any():
+            advice = "Give whole numbers from 0 or 1, and leave it empty for an item that was not shown."
+            raise table.error(roles[POSITION], int(bad.argmax()), f"is not a position. {advice}")
+        rank[shown] = position[shown]
+    return np.where(shown, rank, np.int32(UNSHOWN))
+
+
+def _varies(series: pl.Series, list_number: np.ndarray) -> bool:
+    return pl.DataFrame({"list": list_number, "value": series}).n_unique() > list_number.max() + 1

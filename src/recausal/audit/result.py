@@ -1,0 +1,122 @@
+"""What every audit report ends with: its limits, its data, and how to run it again."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import recausal
+from recausal.audit.reading.panel import Panel
+from recausal.audit.reading.request import Request
+from recausal.audit.reading.sightings import Sightings
+from recausal.data.roles import TIME
+from recausal.errors import InputError
+from recausal.report.blocks import Block, Code, Grid, Heading, Notes, Text
+from recausal.report.result import Result
+from recausal.report.wording import counted
+
+CHANGED, UNCHANGED, CANNOT_TELL = "changed", "no change found", "cannot tell"
+
+LIMITS = (
+    "It shows behaviour, not intent or code. A feature may stand in for something related that you "
+    "cannot see.",
+    "It covers only the items, features and moments that were collected.",
+)
+CHANGE_LIMITS = (
+    "A ranker that learns changes its behaviour with no change of code.",
+    "Drift in a feature that you cannot see may look like a change.",
+    "A change that leans towards none of these features, on the whole, goes unseen.",
+    "More or less noise alone does not count as a change.",
+)
+
+
+def check_number(name: str, value: object, low: float, high: float) -> None:
+    if value is not None and not (isinstance(value, Real) and low <= float(value) <= high):
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+
+
+def p_text(p_value: float | None) -> str:
+    return "" if p_value is None else "below 0.0001" if p_value < 1e-4 else f"{p_value:.2g}"
+
+
+class AuditResult(Result):
+    def __init__(self, request: Request, sightings: Sightings, panel: Panel | None) -> None:
+        self._request, self._sightings, self._panel = request, sightings, panel
+        self.excluded, self.notes = sightings.excluded, sightings.notes
+        self.command = request.command_line()
+
+    @property
+    def gaps(self) -> list[dict[str, Any]]:
+        """Unusual pauses in collection, longest first."""
+        clock = self._sightings.clock
+        if clock is None:
+            return []
+        times = (
+            self._sightings.frame.group_by("list").agg(pl.col(TIME).min())[TIME].unique().sort().to_numpy()
+        )
+        pauses = np.diff(times)
+        if len(pauses) < 4:
+            return []
+        usual = np.quantile(pauses, 0.9, method="lower")
+        # Lists that arrive at random have long pauses by chance; a schedule has none.
+        long = np.flatnonzero(pauses > usual * (2.5 if usual < 2 * np.median(pauses) else 20))
+        return [
+            {
+                "from": clock.text(times[at]),
+                "to": clock.text(times[at + 1]),
+                "length": clock.duration(pauses[at]),
+            }
+            for at in long[np.argsort(-pauses[long], kind="stable")]
+        ]
+
+    def _closing(self, limits: tuple[str, ...] = ()) -> list[Block]:
+        blocks: list[Block] = [
+            Heading("What this audit cannot show"),
+            Notes([*limits, *LIMITS]),
+            Heading("The data"),
+        ]
+        if (panel := self._panel) is not None:
+            size = f"{counted(panel.lists.rows, 'row')} in {counted(len(panel.lists), 'list')}"
+            size += f", as {counted(panel.cluster_count, 'independent cluster')}"
+            if (clock := self._sightings.clock) and panel.time is not None:
+                size += f", from {clock.text(panel.time.min())} to {clock.text(panel.time.max())}"
+            blocks.append(Text(f"Used {size}.{'' if self.excluded else ' No row was left out.'}"))
+        if self.excluded:
+            blocks.append(
+                Grid(["Rows left out", "Why"], [[rows, why] for why, rows in self.excluded.items()])
+            )
+        blocks.append(Notes(self.notes))
+        if gaps := self.gaps:
+            caption = f"The longest of {counted(len(gaps), 'gap')}." if len(gaps) > 8 else ""
+            blocks.append(
+                Grid(
+                    ["Gap in collection from", "To", "Length"], [[*gap.values()] for gap in gaps[:8]], caption
+                )
+            )
+        elif self._sightings.clock:
+            blocks.append(Text("There is no unusual gap in collection."))
+        fingerprints = "\n".join(f"{source.sha256}  {source}" for source in self._request.inputs)
+        return [
+            *blocks,
+            Heading("To run it again"),
+            Code(self.command),
+            Text(f"With recausal {recausal.__version__}, on inputs with these SHA-256 hashes:"),
+            Code(fingerprints),
+        ]
+
+    def _provenance(self) -> dict[str, Any]:
+        panel = self._panel
+        return {
+            **(
+                {"rows": panel.lists.rows, "lists": len(panel.lists), "clusters": panel.cluster_count}
+                if panel
+                else {}
+            ),
+            "excluded": self.excluded,
+            "notes": self.notes,
+            "gaps": self.gaps,
+            "command": self.command,
+            "inputs": [{"name": str(source), "sha256": source.sha256} for source in self._request.inputs],
+            "version": recausal.__version__,
+        }

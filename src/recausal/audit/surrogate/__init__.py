@@ -1,0 +1,1 @@
+"""The surrogate ranker: its likelihoods, its fit, and its non-linear form."""

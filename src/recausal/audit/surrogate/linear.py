@@ -1,0 +1,65 @@
+"""The linear surrogate, fitted on standardised features so that its ridge does not depend on their units."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recausal.audit.reading.panel import Panel
+from recausal.audit.surrogate.newton import Likelihood, Surrogate, fit_surrogate
+from recausal.audit.surrogate.sandwich import Sandwich
+
+_PENALTY = 0.01  # on the whole log; enough for intervals to hold under a ranker with no noise
+_WARM_UP_ROWS = 30_000
+
+
+@dataclass(frozen=True)
+class Linear:
+    terms: np.ndarray
+    fit: Surrogate
+    sandwich: Sandwich
+    units: np.ndarray  # row j turns the weights into feature j's weight in its own units
+
+
+def fit_linear(panel: Panel, ridge: float | None = None) -> Linear:
+    """`ridge` is the paper's lambda: the loss is the mean over clusters plus `ridge * |weights|^2`."""
+    terms = panel.design - panel.design[:: max(1, panel.lists.rows // 1000)].mean(axis=0)
+    terms /= panel.spread
+    penalty = _PENALTY if ridge is None else max(2 * ridge * panel.cluster_count, 1e-9)
+    start = None
+    if panel.lists.rows > 8 * _WARM_UP_ROWS and len(panel.lists) > 100:
+        step = min(panel.lists.rows // _WARM_UP_ROWS, len(panel.lists) // 10)
+        lists, rows = panel.lists.take(np.arange(0, len(panel.lists), step))
+        start = fit_surrogate(lists, terms[rows], max(penalty / step, 0.1), tolerance=0.1).weights
+    fit = fit_surrogate(panel.lists, terms, penalty, start, tolerance=1e-8)
+    return Linear(terms, fit, Sandwich.of(fit, terms, panel.cluster), np.diag(1 / panel.spread))
+
+
+def one_sided(panel: Panel, linear: Linear) -> dict[int, str]:
+    """Columns that alone never contradict a list, and so have no finite weight: "above" or "below"."""
+    lists, found = panel.lists, {}
+    # Only the ridge holds such a weight, so the others need no look.
+    for number in np.flatnonzero(linear.fit.penalty * np.diag(linear.sandwich.inverse) > 0.01).tolist():
+        for side, values in (("above", panel.design[:, number]), ("below", -panel.design[:, number])):
+            lowest = np.minimum.reduceat(np.where(lists.is_shown, values, np.inf), lists.starts[:-1])
+            highest = np.maximum.reduceat(np.where(lists.is_shown, -np.inf, values), lists.starts[:-1])
+            rises = (np.diff(values) > 0) & (lists.is_shown & (lists.place > 0))[1:]
+            if (lowest >= highest).all() and not (lists.ranked and rises.any()):
+                found[number] = side
+    return found
+
+
+def approximation(panel: Panel, linear: Linear) -> dict[str, float] | None:
+    """Theorem 1 of the paper: the soft top m is within epsilon * ln(2n) / gap of the hard one.
+
+    The gap is between the m-th score and the next, and epsilon is 2 when scores are logits.
+    """
+    partial = np.flatnonzero(panel.lists.shown < panel.lists.lengths)
+    if not len(partial):
+        return None
+    lists, rows = panel.lists.take(partial[:: max(1, panel.lists.rows // 300_000)])
+    score = linear.fit.likelihood.score[rows]
+    score = score[np.lexsort((-score, lists.spread(np.arange(len(lists)))))]
+    distance = np.sqrt(lists.sums(Likelihood(replace(lists, ranked=False), score).residual ** 2))
+    cut = lists.starts[:-1] + lists.shown
+    bound = 2 * np.log(2 * lists.lengths) / np.maximum(score[cut - 1] - score[cut], 1e-300)
+    return {"distance": float(np.median(distance)), "bound": float(np.median(bound))}

@@ -1,0 +1,182 @@
+"""The `audit` commands. They share their options, and pass each on under its own name."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from recausal.cli import options
+from recausal.cli.options import column_option, file_option
+from recausal.cli.output import check_outputs, emit_result
+
+
+def _text(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+Lists = Annotated[
+    Path, typer.Argument(metavar="LISTS", help="A table with one row for each item of each list.")
+]
+Features = Annotated[
+    list[str] | None,
+    _text("EXPR", "A column, or an SQL expression such as 'ln(votes)'. Repeatable.", "--feature"),
+]
+ListId = Annotated[
+    list[str] | None, _text("COLUMN", "The column that identifies a list. Repeat it if that takes several.")
+]
+Position = Annotated[str | None, column_option("places, best first; empty for an item that was not shown")]
+Shown = Annotated[str | None, column_option("flags: 1 if shown, 0 if only a candidate")]
+Cluster = Annotated[
+    str | None, column_option("independent units, such as accounts. By default blocks are found")
+]
+Catalogue = Annotated[Path | None, file_option("The items that lists chose from, with their features.")]
+Where = Annotated[str | None, _text("EXPR", "Keep only the rows for which this is true.")]
+Alpha = Annotated[float, _text("P", "The chance of a false alarm.")]
+Ridge = Annotated[float | None, _text("LAMBDA", "The penalty on the weights.")]
+
+
+def _run(name: str, json: bool, report: Path | None, **arguments: Any) -> None:
+    check_outputs(report, inputs=[value for value in arguments.values() if isinstance(value, Path)])
+    from recausal import audit
+
+    emit_result(getattr(audit, name)(**arguments), json, report)
+
+
+def fit(
+    lists: Lists,
+    features: Features = None,
+    list_id: ListId = None,
+    position: Position = None,
+    shown: Shown = None,
+    cluster: Cluster = None,
+    time: options.Time = None,
+    item: options.Item = None,
+    catalogue: Catalogue = None,
+    where: Where = None,
+    unit: Annotated[str | None, _text("EXPR", "The feature in which to state exchange rates.")] = None,
+    climb: Annotated[
+        list[str] | None, _text("MOVE", "Report a move, as in price-5 or 'ln(votes)*2'. Repeatable.")
+    ] = None,
+    ridge: Ridge = None,
+    json: options.Json = False,
+    report: options.Report = None,
+) -> None:
+    """Find what a ranker favours.
+
+    Example: recausal audit fit pages.csv --list-id time --feature 'ln(points)' --feature age
+    """
+    _run("fit", **locals())
+
+
+def change(
+    before: Annotated[
+        Path, typer.Argument(metavar="BEFORE", help="The first episode's lists, or both episodes'.")
+    ],
+    after: Annotated[
+        Path | None, typer.Argument(metavar="[AFTER]", help="The second episode's lists.")
+    ] = None,
+    features: Features = None,
+    list_id: ListId = None,
+    position: Position = None,
+    shown: Shown = None,
+    cluster: Cluster = None,
+    time: options.Time = None,
+    item: options.Item = None,
+    catalogue: Catalogue = None,
+    where: Where = None,
+    at: Annotated[str | None, _text("TIME", "Cut one table at this time.")] = None,
+    by: Annotated[
+        str | None, _text("EXPR", "Cut one table by this column or expression with two values.")
+    ] = None,
+    test: Annotated[str, _text("NAME", "robust, or wald for the published test.")] = "robust",
+    threshold: Annotated[
+        float | None, _text("SHARE", "Ignore changes below this share of the scores' spread.")
+    ] = None,
+    alpha: Alpha = 0.05,
+    ridge: Ridge = None,
+    json: options.Json = False,
+    report: options.Report = None,
+) -> None:
+    """Test whether a ranker's behaviour changed.
+
+    Example: recausal audit change pages.csv --at 2024-03-01 --feature 'ln(points)' --feature age
+    """
+    _run("change", **locals())
+
+
+def watch(
+    lists: Lists,
+    features: Features = None,
+    list_id: ListId = None,
+    position: Position = None,
+    shown: Shown = None,
+    cluster: Cluster = None,
+    time: options.Time = None,
+    item: options.Item = None,
+    catalogue: Catalogue = None,
+    where: Where = None,
+    alpha: Alpha = 0.05,
+    json: options.Json = False,
+    report: options.Report = None,
+) -> None:
+    """Look for a change in a growing log, as often as you like.
+
+    Example: recausal audit watch pages.csv --feature 'ln(points)' --feature age --json
+    """
+    _run("watch", **locals())
+
+
+def compare(
+    lists: Lists,
+    arm: Annotated[str, column_option("arms")],
+    account: Annotated[str, column_option("test accounts")],
+    features: Features = None,
+    control: Annotated[str | None, _text("ARM", "The arm to compare the others with.")] = None,
+    list_id: ListId = None,
+    position: Position = None,
+    shown: Shown = None,
+    time: options.Time = None,
+    item: options.Item = None,
+    catalogue: Catalogue = None,
+    where: Where = None,
+    alpha: Alpha = 0.05,
+    json: options.Json = False,
+    report: options.Report = None,
+) -> None:
+    """Compare what arms of test accounts are shown.
+
+    Example: recausal audit compare feeds.csv --arm persona --account bot --feature topic
+    """
+    _run("compare", **locals())
+
+
+def plan(
+    change: Annotated[
+        float,
+        _text("SIZE", "With pilot lists, a share of the scores' spread; without, toxicity's new weight."),
+    ],
+    lists: Annotated[Path | None, typer.Argument(metavar="[LISTS]", help="Pilot lists.")] = None,
+    features: Features = None,
+    target: Annotated[str | None, _text("EXPR", "The feature that changes.")] = None,
+    power: Annotated[float, _text("P", "The chance of finding the change.")] = 0.8,
+    alpha: Alpha = 0.05,
+    noise: Annotated[float, _text("SCALE", "Gumbel noise in the simulated ranker.")] = 0.0,
+    drift: Annotated[bool, typer.Option("--drift", help="Let the simulated items drift.")] = False,
+    runs: Annotated[int, _text("N", "Audits to simulate.")] = 150,
+    seed: options.Seed = 0,
+    list_id: ListId = None,
+    position: Position = None,
+    shown: Shown = None,
+    cluster: Cluster = None,
+    time: options.Time = None,
+    item: options.Item = None,
+    catalogue: Catalogue = None,
+    where: Where = None,
+    json: options.Json = False,
+    report: options.Report = None,
+) -> None:
+    """Say how many trajectories it takes to find a change.
+
+    Example: recausal audit plan pilot.csv --feature votes --feature toxicity --target toxicity --change 0.05
+    """
+    _run("plan", **locals())

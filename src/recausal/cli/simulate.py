@@ -1,0 +1,64 @@
+"""The `simulate` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recausal.cli import options
+from recausal.cli.output import check_outputs, emit_table
+
+
+def ranked_lists(
+    trajectories: Annotated[int, typer.Option(metavar="N", help="Independent sets of items.")] = 120,
+    toxicity: Annotated[
+        float, typer.Option(metavar="WEIGHT", help="Added to the ranker's weight on tox.")
+    ] = 0.0,
+    ranker: Annotated[
+        str, typer.Option(metavar="NAME", help="linear, bent, interacting, minimum, rule or multiplicative.")
+    ] = "linear",
+    noise: Annotated[float, typer.Option(metavar="SCALE", help="Gumbel noise on each score.")] = 0.0,
+    drift: Annotated[bool, typer.Option("--drift", help="Draw less popular, more toxic items.")] = False,
+    steps: Annotated[int, typer.Option(metavar="N", help="Lists in a trajectory.")] = 5,
+    items: Annotated[int, typer.Option(metavar="N", help="Candidates in a list.")] = 10,
+    shown: Annotated[int, typer.Option(metavar="N", help="Items shown in a list.")] = 3,
+    turnover: Annotated[float, typer.Option(metavar="P", help="The chance that an item is replaced.")] = 0.0,
+    seed: options.Seed = 0,
+    out: options.TableOut = None,
+) -> None:
+    """Write the lists of a known ranker, to try an audit on.
+
+    Example: recausal simulate ranked-lists --toxicity 0.6 --seed 1 --out after.csv
+    """
+    arguments = {name: value for name, value in locals().items() if name != "out"}
+    check_outputs(tables=[out])
+    from recausal import simulate
+
+    emit_table(simulate.ranked_lists(**arguments), out)
+
+
+def shop(
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where to write log.csv, random.csv and truth.csv.")
+    ],
+    users: Annotated[int, typer.Option(metavar="N", help="Users.")] = 1000,
+    items: Annotated[int, typer.Option(metavar="N", help="Items.")] = 300,
+    rows_per_user: Annotated[float, typer.Option(metavar="N", help="Logged ratings for each user.")] = 30,
+    random_rows: Annotated[int, typer.Option(metavar="N", help="Rows of the random sample.")] = 300,
+    selection: Annotated[
+        float, typer.Option(metavar="X", help="How much more often good ratings are logged.")
+    ] = 0.7,
+    popularity: Annotated[float, typer.Option(metavar="X", help="How unevenly items are shown.")] = 0.0,
+    seed: options.Seed = 0,
+) -> None:
+    """Write a biased log of ratings, a random sample and the truth.
+
+    Example: recausal simulate shop --selection 1 --out shop
+    """
+    arguments = {name: value for name, value in locals().items() if name != "out"}
+    check_outputs(out / "log.csv")
+    from recausal import simulate
+
+    world = simulate.shop(**arguments)
+    for name, table in (("log", world.log), ("random", world.random), ("truth", world.truth())):
+        emit_table(table, out / f"{name}.csv")
