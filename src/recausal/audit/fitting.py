@@ -107,9 +107,7 @@ class RankerFit(AuditResult):
         self._lists, self.columns = panel, panel.columns
         self._linear = linear = fit_linear(panel, request.options.get("ridge"))
         self.weights = Weights(self.columns, map(linear.sandwich.estimate, linear.units))
-        # Per standard deviation within lists, as a share of the spread of scores.
-        self._spread = float(panel.lists.centred(linear.fit.likelihood.score).std()) or 1.0
-        self.separated = linear.fit.likelihood.loss < 0.02 * len(panel.lists) + 2 and self._spread > 5
+        self.separated = linear.separated
         if self.separated:
             self.notes.append(
                 "Perfect separation: the features explain (nearly) every list exactly. The weights' "
@@ -155,7 +153,10 @@ class RankerFit(AuditResult):
     @cached_property
     def importance(self) -> dict[str, Estimate]:
         """The effect of one standard deviation of each feature, as a share of the spread of scores."""
-        return {c.name: self.weights[c.name].map(partial(mul, c.spread / self._spread)) for c in self.columns}
+        return {
+            c.name: self.weights[c.name].map(partial(mul, c.spread / (self._linear.spread or 1)))
+            for c in self.columns
+        }
 
     @cached_property
     def exchange_rates(self) -> dict[str, Exchange]:
@@ -236,7 +237,7 @@ class RankerFit(AuditResult):
     @cached_property
     @workers()
     def agreement(self) -> dict[str, Estimate]:
-        """The share of held-out pairs that the "linear" and "non-linear" surrogates order as the ranker did."""
+        """The share of held-out pairs that the "linear" and "non-linear" surrogates order rightly."""
         return self._shape.agreement()
 
     @cached_property

@@ -17,7 +17,7 @@ from recausal.data.roles import option
 from recausal.data.tables import TableLike
 from recausal.errors import InputError
 from recausal.parallel.local import workers
-from recausal.report.blocks import Block, Grid, Heading, Lines, Notes, Series
+from recausal.report.blocks import Block, Cell, Grid, Heading, Lines, Notes, Series
 from recausal.report.result import Result
 from recausal.stats.estimate import Estimate
 from recausal.stats.intervals import mean_estimate
@@ -59,7 +59,7 @@ def plan(
         raise InputError("`change` must not be 0.")
     with workers():
         if lists is None:
-            world, rows, inflation = paper_world(change, noise, drift), 50.0, 1.0
+            world, rows = paper_world(change, noise, drift), 50.0
             what = f"toxicity gaining a weight of {change:g} in the simulated world"
         else:
             if noise or drift:
@@ -81,13 +81,13 @@ def plan(
                     "With pilot lists, give two features or more, the one that changes as "
                     f"{option('target')}, and a change of at most 1."
                 )
-            world, inflation = pilot_world(pilot, find_column(pilot.columns, target), change)
+            world = pilot_world(pilot, find_column(pilot.columns, target), change)
             rows = pilot.lists.rows / pilot.cluster_count
             what = f"a change of {abs(change):.1%} of the scores' spread in {target}"
         outcomes = simulate(
             world, max(int(MOST_ROWS / 2 / rows), 2 * FEWEST), power, alpha, int(runs), int(seed)
         )
-    return Plan(what, power, alpha, rows, inflation, outcomes)
+    return Plan(what, power, alpha, rows, outcomes)
 
 
 @dataclass(repr=False)
@@ -98,12 +98,11 @@ class Plan(Result):
     power: float
     alpha: float
     rows_each: float
-    inflation: float
     outcomes: dict[int, list[bool]]
 
     @property
     def trajectories(self) -> Estimate:
-        return needed(self.outcomes, self.power).map(lambda size: float(np.ceil(size * self.inflation)))
+        return needed(self.outcomes, self.power).map(lambda size: float(np.ceil(size)))
 
     @property
     def title(self) -> str:
@@ -130,9 +129,8 @@ class Plan(Result):
             ),
             "goal": Series(sizes[[0, -1]], [self.power] * 2),
         }
-        rows = [
-            [size, len(self.outcomes[simulated]), each]
-            for size, (simulated, each) in zip(sizes.tolist(), self._curve().items(), strict=True)
+        rows: list[list[Cell]] = [
+            [size, len(self.outcomes[size]), each] for size, each in self._curve().items()
         ]
         notes = [
             "A trajectory is one independent cluster of lists: an account, a set of items, or a block "
@@ -140,11 +138,6 @@ class Plan(Result):
             "The interval covers the luck of the simulation. A ranker that is less linear, or items "
             "that drift, need more.",
         ]
-        if self.inflation > 1.05:
-            notes.append(
-                f"Sizes are {self.inflation:.1f} times the simulated ones, as errors persist within the "
-                "pilot's clusters."
-            )
         return [
             Heading("Simulated audits"),
             Grid(["Trajectories", "Audits", "Share that found the change"], rows),
@@ -155,7 +148,7 @@ class Plan(Result):
     def to_frame(self) -> pl.DataFrame:
         return pl.DataFrame(
             {
-                "trajectories": round(size * self.inflation),
+                "trajectories": size,
                 "runs": len(self.outcomes[size]),
                 "power": each.value,
                 "low": each.low,

@@ -19,14 +19,19 @@ def what_changed(finding: Finding, alpha: float, episodes: Sequence[str]) -> lis
             f"What it favours in one episode ({strong}) it all but ignores, or reverses, in the other "
             f"({weak})."
         ]
-    sentences = []
-    for name in finding.changed(alpha)[:4]:
-        change = finding.features[name]
-        turn = "towards" if float(change.size) > 0 else "away from"
-        size = change.size if float(change.size) > 0 else change.size.map(neg)
-        twins = f" (a change in {' or '.join(change.twins)} would look the same)" if change.twins else ""
-        sentences.append(f"It moved {turn} higher {name}, by {size:.1%} of its scores' spread{twins}.")
-    return sentences
+
+    def turn(name: str) -> str:
+        return f"{'towards' if float(finding.features[name].size) > 0 else 'away from'} higher {name}"
+
+    sentences, told = [], set[str]()
+    for name in finding.changed(alpha):
+        if name not in told:
+            change = finding.features[name]
+            size = change.size if float(change.size) > 0 else change.size.map(neg)
+            twins = "".join(f" or, which comes to the same, {turn(twin)}" for twin in change.twins)
+            sentences.append(f"It moved {turn(name)}{twins}, by {size:.1%} of its scores' spread.")
+            told.update(change.twins)
+    return sentences[:4]
 
 
 def finding_frame(finding: Finding, alpha: float) -> pl.DataFrame:
@@ -74,7 +79,7 @@ def finding_blocks(
             Grid(["Feature", f"Change ({unit})", "p", "Smallest it could see", "Changed"], rows, caption),  # type: ignore[arg-type]
             Intervals(f"From {episodes[0]} to {episodes[1]}", sizes, f"Change ({unit})", 0),
         ]
-    if finding.model is not None:
+    if finding.model is not None and not finding.changed(alpha):  # a change can pass for a rule
         for name, cut in finding.model.rule_cuts(
             panel.design, [column.name for column in panel.columns]
         ).items():

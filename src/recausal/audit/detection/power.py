@@ -38,11 +38,11 @@ def paper_world(toxicity: float, noise: float, drift: bool) -> World:
     return world
 
 
-def pilot_world(pilot: Panel, target: int, change: float) -> tuple[World, float]:
+def pilot_world(pilot: Panel, target: int, change: float) -> World:
     """Draws the pilot's clusters again and ranks them by its surrogate, with noise to match.
 
     That noise is fresh in every list, whereas what a real surrogate misses about an item persists. The
-    second value is how much this inflates the variance in the pilot.
+    change is made smaller by as much as that inflates the pilot's standard errors.
     """
     linear = fit_linear(pilot)
     terms = pilot.lists.centred(linear.terms)
@@ -53,6 +53,8 @@ def pilot_world(pilot: Panel, target: int, change: float) -> tuple[World, float]
         raise InputError(
             f"The ranker follows {pilot.columns[target].name!r} alone, so more of it would change no list."
         )
+    sandwich = linear.sandwich
+    change /= np.sqrt(max(1.0, (turn @ sandwich.covariance @ turn) / (turn @ sandwich.inverse @ turn)))
     weights = [
         linear.fit.weights,
         np.cos(change) * linear.fit.weights + np.sin(change) * score.std() * turn / (terms @ turn).std(),
@@ -74,13 +76,11 @@ def pilot_world(pilot: Panel, target: int, change: float) -> tuple[World, float]
             * np.minimum(pilot.spread / np.abs(pilot.design).mean(axis=0), 1)
         )
         scores = np.einsum("ij,ij->i", design / pilot.spread, lists.spread(np.array(weights)[panel.episode]))
-        scores += (rng.gumbel if lists.ranked else rng.logistic)(size=lists.rows)
+        if not linear.separated:
+            scores += (rng.gumbel if lists.ranked else rng.logistic)(size=lists.rows)
         return replace(panel, design=design[np.lexsort((-scores, lists.spread(np.arange(len(lists)))))])
 
-    direction, sandwich = turn, linear.sandwich
-    return world, max(
-        1.0, float(direction @ sandwich.covariance @ direction / (direction @ sandwich.inverse @ direction))
-    )
+    return world
 
 
 def simulate(

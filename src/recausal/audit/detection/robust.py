@@ -118,15 +118,16 @@ def _attribute(
         shift = Splitter(fit, terms, len(names), panel.cluster, panel.episode).shift(_SIGNS)
 
     common = lists.centred(model.terms @ fit.weights[: model.terms.shape[1]])
+    alike = np.abs(first.directions.T @ first.directions) > 0.95
     changes = {}
     for column, name in enumerate(names):
-        shift, chance, floor = steps[column]
-        twins = np.abs(first.directions.T @ first.directions[:, column]) > 0.95
-        twins[column] = False
-        if not shift.testable[column] or (column not in flagged and twins[flagged].any()):
+        # More weight on one feature can be the very same thing as less on another. Both are then named.
+        leader = (
+            column if column in flagged else next((other for other in flagged if alike[column, other]), None)
+        )
+        shift, chance, floor = steps[column if leader is None else leader]
+        if not shift.testable[column]:
             why = "its weight only sets the scale, or it varies in one episode only"
-            if first.testable[column] and flagged:
-                why = f"its change would look like that of {names[max(flagged, key=twins.__getitem__)]}"
             changes[name] = FeatureChange(Estimate.cannot_tell(why), None, None)
             continue
         t = float(shift.t[column])
@@ -137,17 +138,19 @@ def _attribute(
             * width[column]
             / max(common.std(), 0.1)
         )
-        if column in flagged:  # one Newton step understates a large change, so measure it on the refit
+        if leader is not None:  # one Newton step understates a large change, so measure it on the refit
             own = fit.weights[model.terms.shape[1] :]
             along = np.mean(common * score) + _SIGNS * own[0]
-            aside = np.mean(common * across[:, column]) + _SIGNS * own[1 + flagged.index(column)]
-            error = abs(np.diff(np.arctan2(aside, along))[0] / t)
-        critical = float(np.quantile(chance, 1 - alpha, method="higher"))
+            aside = np.mean(common * across[:, leader]) + _SIGNS * own[1 + flagged.index(leader)]
+            error = abs(np.diff(np.arctan2(aside, along))[0] / shift.t[leader])
+        critical = float(np.quantile(chance, 1 - alpha / shift.caution, method="higher"))
         beyond = max(abs(t) - threshold / max(error, 1e-300), 0)
         changes[name] = FeatureChange(
             Estimate(value=t * error, low=(t - critical) * error, high=(t + critical) * error),
             max(floor, family_p(shift, chance, beyond)),
             threshold + float(critical + ndtri(0.8)) * error,
-            tuple(names[twin] for twin in np.flatnonzero(twins)) if column in flagged else (),
+            tuple(
+                names[twin] for twin in np.flatnonzero(alike[column]) if twin != column and leader is not None
+            ),
         )
     return changes

@@ -107,5 +107,7 @@ def _moment(errors: np.ndarray, starts: np.ndarray) -> tuple[int, int, int]:
     before = np.arange(1, len(errors))
     explained = errors.cumsum()[:-1] ** 2 * len(errors) / (before * (len(errors) - before))
     noise = (errors @ errors - explained.max()) / len(errors)
-    plausible = starts[1:][explained >= explained.max() - _CHANGE_POINT_95 * noise]
-    return int(starts[1 + explained.argmax()]), int(plausible.min()), int(plausible.max())
+    plausible = 1 + np.flatnonzero(explained >= explained.max() - _CHANGE_POINT_95 * noise)
+    # The change may fall inside a cluster, so the range reaches over the neighbouring ones.
+    edges = np.append(starts, len(period) - 1)
+    return int(starts[1 + explained.argmax()]), int(edges[plausible[0] - 1]), int(edges[plausible[-1] + 1])

@@ -16,16 +16,19 @@ from recausal.audit.surrogate.newton import Surrogate
 from recausal.audit.surrogate.sandwich import by_cluster
 
 _FLIPS, _MOST_FLIPPED = 1999, 500
+_CAUTION = (1.15, 1.5)
+_FEW_CLUSTERS, _MOST_CELLS = 100, 30_000_000
 
 
 @dataclass(frozen=True)
 class Shift:
-    """Every array has a last axis of features."""
+    """The evidence for one split. Every array has a last axis of features."""
 
     scores: np.ndarray  # each cluster's evidence
     variance: np.ndarray
     information: np.ndarray
     testable: np.ndarray
+    caution: float  # multiplies p-values
 
     @property
     def t(self) -> np.ndarray:
@@ -47,10 +50,30 @@ class Splitter:
         # The score is one more term, and a blend of the others.
         blend = fit.weights / (likelihood.lists.centred(likelihood.score).std() or 1)
         with_score = np.column_stack([np.eye(len(blend)), blend])
-        self.hessians = with_score.T @ likelihood.group_hessians(terms, segment, 1e-7) @ with_score
-        self.list_scores = likelihood.list_scores(terms) @ with_score
+        # A cell is one cluster's lists in one segment.
+        _, first, cell = np.unique(
+            cluster * (segment.max() + 1) + segment, return_index=True, return_inverse=True
+        )
+        self.cluster, self.segment = cluster[first], segment[first]
+        scores = by_cluster(likelihood.list_scores(terms), cell)
+        restored = scores
+        if (
+            segment.max() == 1
+            and cluster.max() < _FEW_CLUSTERS
+            and len(first) * fit.hessian.size < _MOST_CELLS
+        ):
+            # The fit leans towards each cluster and shrinks its residuals. Going halfway to the fit
+            # without that cluster undoes this, much as the CR2 estimator does.
+            of_cell = likelihood.group_hessians(terms, cell, 1e-7)
+            hessians, of_cluster = (_grouped(of_cell, group) for group in (self.segment, self.cluster))
+            rest = hessians.sum(axis=0) + np.diag(fit.penalty) - of_cluster
+            away = np.linalg.solve(rest, by_cluster(scores, self.cluster)[..., None])
+            restored = scores + (of_cell @ away[self.cluster])[..., 0] / 2
+        else:
+            hessians = likelihood.group_hessians(terms, segment, 1e-7)
+        self.hessians = with_score.T @ hessians @ with_score
+        self.scores, self.restored = scores @ with_score, restored @ with_score
         self.penalty, self.features = np.append(fit.penalty, RIDGE), features
-        self.cluster, self.segment = cluster, segment
 
     def shift(self, sign: np.ndarray) -> Shift:
         """`sign` is -1 or 1 for each segment."""
@@ -61,18 +84,27 @@ class Splitter:
         nuisance[-1, :-1] = nuisance[:-1, -1] = signed[-1, :-1]
         overlap = np.vstack([signed[:-1, tested], plain[-1, tested]])
         explained = np.linalg.solve(nuisance, overlap)
-        own = self.list_scores[:, tested] - self.list_scores[:, -1:] * explained[-1]
-        scores = by_cluster(
-            sign[self.segment, None] * own - self.list_scores[:, :-1] @ explained[:-1], self.cluster
-        )
 
+        def evidence(scores: np.ndarray) -> np.ndarray:
+            own = scores[:, tested] - scores[:, -1:] * explained[-1]
+            return by_cluster(sign[self.segment, None] * own - scores[:, :-1] @ explained[:-1], self.cluster)
+
+        scores, restored = evidence(self.scores), evidence(self.restored)
         whole = np.diag(plain)[tested]
         information = np.maximum(whole - np.sum(overlap * explained, axis=0), 1e-300)
         # Shrunken terms may hide a little of the truth, which adds variance. And a surrogate that fits
         # every list leaves residuals too small to go by, so the model's own variance is a floor.
         hidden = self.penalty @ explained**2
-        variance = np.maximum(np.sum(scores**2, axis=0) + hidden / 2, information / 2)
-        return Shift(scores, variance, information, information - hidden > 1e-6 * whole)
+        variance = np.maximum(np.sum(scores**2, axis=0) + hidden / 3, information / 3)
+        # Flipping signs is a little bold with shrunken residuals. Widening the variance would mend that,
+        # but with few clusters it would also put any verdict out of reach, so p-values are raised instead.
+        shrunken = np.sum(restored**2, axis=0) / np.maximum(np.sum(scores**2, axis=0), 1e-300)
+        caution = float(np.clip(np.median(shrunken) ** 2, *_CAUTION))
+        return Shift(scores, variance, information, information - hidden > 1e-6 * whole, caution)
+
+
+def _grouped(hessians: np.ndarray, group: np.ndarray) -> np.ndarray:
+    return np.tensordot(np.arange(group.max() + 1)[:, None] == group, hessians, 1)
 
 
 def largest_by_chance(shift: Shift) -> np.ndarray:
@@ -88,7 +120,7 @@ def family_p(shift: Shift, chance: np.ndarray, t: float) -> float:
     """The chance of so large a |t| in any feature."""
     beyond = len(chance) - int(np.searchsorted(chance, abs(t) - 1e-9))
     flipped = (1 + beyond) / (1 + len(chance))
-    return flipped if beyond > 4 else min(flipped, tail_bound(shift.directions, t))
+    return min(shift.caution * (flipped if beyond > 4 else min(flipped, tail_bound(shift.directions, t))), 1)
 
 
 def tail_bound(directions: np.ndarray, t: float) -> float:

@@ -1,6 +1,7 @@
 """The linear surrogate, fitted on standardised features so that its ridge does not depend on their units."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,17 @@ class Linear:
     fit: Surrogate
     sandwich: Sandwich
     units: np.ndarray  # row j turns the weights into feature j's weight in its own units
+
+    @cached_property
+    def spread(self) -> float:
+        """The standard deviation of scores within lists."""
+        return float(self.fit.likelihood.lists.centred(self.fit.likelihood.score).std())
+
+    @property
+    def separated(self) -> bool:
+        """Whether the features explain the lists so well that only the ridge keeps the weights finite."""
+        pressure = self.fit.penalty @ self.fit.weights**2
+        return bool(self.spread > 2 and self.fit.likelihood.loss < 4 * pressure)
 
 
 def fit_linear(panel: Panel, ridge: float | None = None) -> Linear:
