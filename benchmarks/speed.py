@@ -8,11 +8,12 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import targets
 from large_log import large_log
 from targets import finish, target
 from threadpoolctl import threadpool_limits
@@ -30,13 +31,7 @@ events = train.drop("rating")
 WMF = {"method": "wmf", "tune": False, "factors": 64, "iterations": 10, "progress": False}
 
 
-def timed(job, repeats=arguments.repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = job()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+timed = partial(targets.timed, repeats=arguments.repeats)
 
 
 def recall(lists, held):
@@ -93,7 +88,7 @@ def against_implicit():
 def cornac_runs():
     import cornac
 
-    loading, data = timed(lambda: cornac.data.Dataset.from_uir(list(train.iter_rows())), 1)
+    loading, data = timed(lambda: cornac.data.Dataset.from_uir(list(train.iter_rows())), repeats=1)
 
     def fit(epochs, rate, ridge):
         model = cornac.models.MF(k=14, max_iter=epochs, learning_rate=rate, lambda_reg=ridge).fit(data)
@@ -109,7 +104,7 @@ def cornac_runs():
     grid = [
         (epochs, rate, ridge) for epochs in (10, 20, 40) for rate in (0.01, 0.02) for ridge in (0.02, 0.05)
     ]
-    return loading, [timed(lambda each=each: fit(*each), 1) for each in grid]
+    return loading, [timed(lambda each=each: fit(*each), repeats=1) for each in grid]
 
 
 def lenskit_runs():
@@ -117,7 +112,7 @@ def lenskit_runs():
     from lenskit.data import from_interactions_df
 
     frame = train.rename({"user": "user_id", "item": "item_id"})
-    loading, data = timed(lambda: from_interactions_df(frame.to_pandas()), 1)
+    loading, data = timed(lambda: from_interactions_df(frame.to_pandas()), repeats=1)
 
     def fit(epochs, ridge):
         model = BiasedMFScorer(embedding_size=14, epochs=epochs, regularization=ridge)
@@ -134,7 +129,9 @@ def lenskit_runs():
         return predict
 
     return loading, [
-        timed(lambda e=epochs, r=ridge: fit(e, r), 1) for epochs in (5, 10, 20) for ridge in (0.05, 0.1)
+        timed(lambda e=epochs, r=ridge: fit(e, r), repeats=1)
+        for epochs in (5, 10, 20)
+        for ridge in (0.05, 0.1)
     ]
 
 
@@ -148,7 +145,10 @@ def against_rating_peers():
         "progress": False,
     }
     ours = [
-        timed(lambda n=sweeps, r=ridge: rc.train(train, iterations=n, regularization=r, **options).predict, 2)
+        timed(
+            lambda n=sweeps, r=ridge: rc.train(train, iterations=n, regularization=r, **options).predict,
+            repeats=2,
+        )
         for sweeps in (4, 5, 6, 8, 10)
         for ridge in (0.3, 0.45)
     ]
@@ -178,7 +178,7 @@ def against_one_fit():
         "auto on the events": (15, lambda: rc.train(events, progress=False)),
     }
     for name, (most, job) in jobs.items():
-        seconds, model = timed(job, min(2, arguments.repeats))
+        seconds, model = timed(job, repeats=min(2, arguments.repeats))
         if model.on_outcome_scale:
             quality = f"RMSE {rmse(model.predict, test):.4f}"
         else:
@@ -193,9 +193,9 @@ def peak_memory():
         events.write_parquet(path := Path(folder, "events.parquet"))
         program = (
             f"import polars, recausal; recausal.train(polars.read_parquet({str(path)!r}), **{WMF!r});"
-            "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+            "import targets; print(targets.peak_megabytes())"
         )
-        megabytes = int(subprocess.check_output([sys.executable, "-c", program])) * 1024 / 1e6
+        megabytes = float(subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parent))
     target("wmf peak memory under 700 MB", f"{megabytes:.0f} MB", megabytes < 700)
 
 

@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from recausal.audit.reading.panel import Panel
+from recausal.audit.surrogate.lists import Lists
 from recausal.audit.surrogate.newton import Likelihood, Surrogate, fit_surrogate
 from recausal.audit.surrogate.sandwich import Sandwich
+from recausal.parallel.local import each, spans
 
 _PENALTY = 0.01  # on the whole log; enough for intervals to hold under a ranker with no noise
-_WARM_UP_ROWS = 30_000
+_WARM_FROM = 80_000  # rows
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,29 @@ class Linear:
 
 def fit_linear(panel: Panel, ridge: float | None = None) -> Linear:
     """`ridge` is the paper's lambda: the loss is the mean over clusters plus `ridge * |weights|^2`."""
-    terms = panel.design - panel.design[:: max(1, panel.lists.rows // 1000)].mean(axis=0)
-    terms /= panel.spread
+    terms, centre = (
+        np.empty_like(panel.design),
+        panel.design[:: max(1, panel.lists.rows // 1000)].mean(axis=0),
+    )
+    each(
+        lambda rows: np.divide(panel.design[rows] - centre, panel.spread, out=terms[rows]),
+        spans(len(terms), 8192),
+    )
     penalty = _PENALTY if ridge is None else max(2 * ridge * panel.cluster_count, 1e-9)
-    start = None
-    if panel.lists.rows > 8 * _WARM_UP_ROWS and len(panel.lists) > 100:
-        step = min(panel.lists.rows // _WARM_UP_ROWS, len(panel.lists) // 10)
-        lists, rows = panel.lists.take(np.arange(0, len(panel.lists), step))
-        start = fit_surrogate(lists, terms[rows], max(penalty / step, 0.1), tolerance=0.1).weights
-    fit = fit_surrogate(panel.lists, terms, penalty, start, tolerance=1e-8)
+    fit = fit_surrogate(panel.lists, terms, penalty, _warm_start(panel.lists, terms, penalty), tolerance=1e-4)
+    fit = replace(
+        fit, weights=fit.weights + fit.next_step
+    )  # too small to change anything but the last digits
     return Linear(terms, fit, Sandwich.of(fit, terms, panel.cluster), np.diag(1 / panel.spread))
+
+
+def _warm_start(lists: Lists, terms: np.ndarray, penalty: float) -> np.ndarray | None:
+    """The fit to every eighth list, from which a large log needs two or three steps."""
+    if lists.rows < _WARM_FROM or len(lists) < 100:
+        return None
+    lists, rows = lists.take(np.arange(0, len(lists), 8))
+    terms, penalty = terms[rows], max(penalty / 8, 0.1)
+    return fit_surrogate(lists, terms, penalty, _warm_start(lists, terms, penalty), tolerance=0.1).weights
 
 
 def one_sided(panel: Panel, linear: Linear) -> dict[int, str]:

@@ -9,7 +9,7 @@ from recausal.audit.surrogate import kernels
 from recausal.audit.surrogate.lists import Lists
 from recausal.parallel.local import each, spans
 
-_MOST_STEPS = 100
+_MOST_STEPS, _SPAN = 100, 1 << 16
 
 
 class Likelihood:
@@ -58,6 +58,10 @@ class Likelihood:
                 out[number] += hessian
         return out
 
+    def gradient(self, design: np.ndarray) -> np.ndarray:
+        """Of the log-likelihood."""
+        return np.add.reduce(each(lambda rows: self.residual[rows] @ design[rows], spans(len(design), _SPAN)))
+
     def list_scores(self, design: np.ndarray) -> np.ndarray:
         """Each list's share of the log-likelihood's gradient."""
         out = np.zeros((len(self.lists), design.shape[1]))
@@ -70,6 +74,12 @@ class Likelihood:
         return out
 
 
+def _times(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    out = np.empty(len(design))
+    each(lambda rows: np.dot(design[rows], weights, out=out[rows]), spans(len(design), _SPAN))
+    return out
+
+
 def _gram(rows: np.ndarray) -> np.ndarray:
     return rows.T @ rows
 
@@ -80,6 +90,7 @@ class Surrogate:
     likelihood: Likelihood
     hessian: np.ndarray  # of the loss, without the penalty
     penalty: np.ndarray  # the penalty is sum(penalty * weights^2) / 2
+    next_step: np.ndarray
 
     @property
     def curvature(self) -> np.ndarray:
@@ -97,19 +108,19 @@ def fit_surrogate(
     """Newton's method, until the next step promises less than `tolerance` in log-likelihood."""
     penalty = np.full(design.shape[1], penalty)
     weights = np.zeros(design.shape[1]) if start is None else start
-    current = Likelihood(lists, design @ weights)
+    current = Likelihood(lists, _times(design, weights))
 
     def total(likelihood: Likelihood, weights: np.ndarray) -> float:
         return likelihood.loss + penalty @ weights**2 / 2
 
     for _ in range(_MOST_STEPS):
-        hessian = current.hessian(design, floor=min(tolerance, 1e-5))
-        slope = current.residual @ design - penalty * weights
+        hessian = current.hessian(design, floor=min(tolerance**2, 1e-5))
+        slope = current.gradient(design) - penalty * weights
         step = np.linalg.solve(hessian + np.diag(penalty), slope)
         promised = slope @ step / 2
         if promised < tolerance:
             break
-        change, before, length = design @ step, total(current, weights), 1.0
+        change, before, length = _times(design, step), total(current, weights), 1.0
         trial = Likelihood(lists, current.score + change)
         # Losses are sums over many rows, so near the optimum rounding hides a true gain.
         while total(trial, weights + length * step) > before * (1 + 1e-10) and length > 1e-9:
@@ -123,4 +134,4 @@ def fit_surrogate(
                     break
                 trial, length = further, 2 * length
         current, weights = trial, weights + length * step
-    return Surrogate(weights, current, hessian, penalty)
+    return Surrogate(weights, current, hessian, penalty, step * (promised < tolerance))
