@@ -1,6 +1,7 @@
 """The Python examples of the README and the manual run, each page from top to bottom in an empty folder."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_papers_figures_are_drawn():
+    example = runpy.run_path(str(ROOT / "examples" / "paper_figures.py"))
+    wald, robust = example["draw"]({"small": ((2.0,), [60, 80])}, runs=2).axes[0].lines
+    assert (list(wald.get_ydata()), list(robust.get_ydata())) == ([1, 1], [1, 1])
