@@ -59,7 +59,7 @@ def test_exchange_rates_recover_the_planted_ones(news_fit):
 
 def test_places_gained_match_ranking_again(news, news_fit):
     score = (
-        (9 * news["votes"].log10() - news["hours"] - 3 * (news["kind"] == "opinion"))
+        (9 * news["votes"].log10() - news["hours"] - 3 * (news["kind"] == "opinion").cast(float))
         .to_numpy()
         .reshape(-1, 12)
     )
