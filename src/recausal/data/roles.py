@@ -11,6 +11,7 @@ from recausal.errors import InputError, suggestion
 USER, ITEM, OUTCOME, TIME = "user", "item", "outcome", "time"
 POSITION, EXPOSURE, PROPENSITY = "position", "exposure", "propensity"
 SCORE, RANK = "score", "rank"
+CONVERSION, DURATION, WATCH_TIME = "conversion", "duration", "watch_time"
 
 COUNTS = "count counts plays playcount listens listencount views viewcount quantity qty purchases weight"
 
@@ -39,6 +40,20 @@ USUAL_NAMES: dict[str, tuple[str, ...]] = {
     POSITION: ("position pos slot", "rank"),
     EXPOSURE: ("exposure exposureprobability exposureprob pexposure",),
     PROPENSITY: ("propensity propensityscore pscore plogged loggingpropensity actionprob",),
+    CONVERSION: (
+        "conversion converted isconversion isconverted",
+        "purchase purchased ispurchase bought",
+        "like liked islike isliked",
+    ),
+    DURATION: (
+        "videoduration videodurationms videolength itemduration trackduration tracklength",
+        "duration durationms durations durationsec durationseconds",
+    ),
+    WATCH_TIME: (
+        "watchtime watchtimems watchtimes watchseconds playtime playtimems playduration msplayed viewtime",
+        "dwell dwelltime dwelltimems",
+        "watchratio",
+    ),
     SCORE: ("score scores", "prediction predicted pred predictedrating estimate"),
     RANK: ("rank", "position"),
     "list_id": ("listid list", "slateid requestid snapshotid impressionid", "queryid"),
