@@ -1,0 +1,1 @@
+"""How a log is biased, and what to do about it."""

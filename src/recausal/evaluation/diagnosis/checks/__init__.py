@@ -1,0 +1,1 @@
+"""One file for each bias that `diagnose` looks for."""

@@ -1,0 +1,140 @@
+"""Whether an item is clicked more for standing higher: P(click) = examination of the position * appeal.
+
+A good ranker puts good items first, so only an item's clicks at one position against its own at another
+count. They are pooled with Mantel-Haenszel weights, which hold however few rows each item has.
+"""
+
+import numpy as np
+import polars as pl
+
+from recausal.data.roles import OUTCOME, POSITION, option
+from recausal.evaluation.diagnosis.case import Case
+from recausal.evaluation.diagnosis.jackknife import jackknife
+from recausal.evaluation.diagnosis.verdict import Check, Effect, Remedy, dots, ratio
+from recausal.report.blocks import Lines, Series
+
+MATTERS = 1.2
+FEWEST_CLICKS = 10  # for each band of positions
+PAIRS_SUFFICE = 500  # clicks
+LEAST_EXAMINATION = 0.05  # so that no click counts for more than twenty
+_DEPTHS = np.append(np.arange(10), np.geomspace(10, 10_000, 18).astype(int))  # where bands may start
+
+
+def position(case: Case) -> Check:
+    log = case.log
+    if log.position is None:
+        return Check(
+            "not applicable", f"It needs the position at which items were shown: {option(POSITION)}."
+        )
+    if log.kind != "impressions" or log.outcome is None:
+        return Check("not applicable", f"It needs a 0/1 click for everything shown: {option(OUTCOME)}.")
+    place, clicked, pair = log.position, log.outcome > 0, case.opens_pair.cumsum() - 1
+    # Holding the user fixed too rules out a ranker that knows who likes what.
+    moved = _moves(pair, place)
+    by_pair = np.count_nonzero(moved & clicked) >= max(PAIRS_SUFFICE, 0.05 * clicked.sum())
+    if not by_pair and not (moved := _moves(log.item, place)).any():
+        return Check(
+            "cannot tell",
+            "No item ever changes position, so a good place cannot be told from a good item. "
+            "Shuffle a small share of the lists.",
+        )
+    starts = _band_starts(place[moved & clicked], int(place.min()))
+    if len(starts) < 2:
+        return Check("cannot tell", "Items that were shown at several positions have too few clicks.")
+    bands, band = len(starts), np.searchsorted(starts, place, side="right") - 1
+    stratum = pair if by_pair else log.item
+    useful = moved & (np.bincount(stratum, clicked) > 0)[stratum]
+    number = (np.bincount(stratum, useful) > 0).cumsum() - 1
+    shown = np.bincount(band)
+    raw = np.bincount(band, clicked) / shown
+
+    def totals(rows: np.ndarray) -> list[np.ndarray]:
+        rows = rows[useful[rows]]
+        own = np.unique(stratum[rows], return_inverse=True)[1] if by_pair else number[stratum[rows]]
+        cells = bands * (own.max(initial=0) + 1 if by_pair else number[-1] + 1)
+        tables = [
+            np.bincount(own * bands + band[rows], weights, cells).reshape(-1, bands)
+            for weights in (clicked[rows], None)
+        ]
+        # A pair lies within one fold, so its comparisons add up over folds. An item's do not.
+        return [comparisons(*tables)] if by_pair else tables
+
+    def statistic(*tables: np.ndarray) -> np.ndarray:
+        seen = examination(tables[0] if by_pair else comparisons(*tables))
+        return np.log([np.average(seen[1:], weights=shown[1:]), *seen])
+
+    below, *curve = jackknife(case.parts, totals, statistic)
+    if below.value is None:
+        return Check("cannot tell", "Too few clicked items move between the positions to link them all.")
+    curve, top = [ratio(each) for each in curve], _band_name(starts, 0, place)
+
+    def adjust() -> pl.Series:
+        at = np.searchsorted(starts, case.table.numbers(log.roles[POSITION]), side="right") - 1
+        seen = np.fmax([float(each) for each in curve], LEAST_EXAMINATION)
+        return pl.Series(adjusted, case.table.numbers(log.roles[OUTCOME]) / seen[at])
+
+    adjusted = f"{log.roles[OUTCOME]}_adjusted"
+    sentence = (
+        f"Further down the list, the same item{', shown to the same user,' * bool(by_pair)} gets "
+        f"{float(ratio(below)):.0%} of the clicks that it gets at {top}."
+    )
+    caveat = (
+        " If the ranker puts an item higher for the users who like it, the dots still overstate the bias."
+    )
+    series = {"the same item": dots(starts, curve)}
+    if raw[0]:
+        series["raw click rate"] = Series(starts, raw / raw[0])
+    return Check.of(
+        [(Effect(below, np.log(MATTERS), either_way=True), sentence)],
+        "An item is clicked about as often wherever it stands.",
+        estimates={f"examination below {top}": ratio(below)}
+        | {f"examination at {_band_name(starts, at, place)}": curve[at] for at in range(1, bands)},
+        plot=Lines(
+            "Clicks by position",
+            series,
+            log.roles[POSITION],
+            f"clicks, relative to {top}",
+            caption="The raw rate also reflects which items the ranker puts first." + caveat * (not by_pair),
+        ),
+        remedy=Remedy(
+            "Divide each click by its position's examination, and learn from that:", outcome=adjusted
+        ),
+        adjust=adjust,
+    )
+
+
+def comparisons(clicks: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    """From tables of items by positions: at [p, q], clicks at p weighted by the item's share of rows at q."""
+    return clicks.T @ (shown / np.maximum(shown.sum(axis=1, keepdims=True), 1))
+
+
+def examination(compared: np.ndarray) -> np.ndarray:
+    """Relative to the first position. On average, compared[p, q] * seen[q] = compared[q, p] * seen[p]."""
+    balance = compared - np.diag(compared.sum(axis=0))
+    if np.linalg.matrix_rank(balance[1:, 1:], tol=1e-9 * compared.max()) < len(balance) - 1:
+        return np.full(len(balance), np.nan)
+    seen = np.append(1, np.linalg.solve(balance[1:, 1:], -balance[1:, 0]))
+    return np.where(seen > 1e-9, seen, np.nan)
+
+
+def _moves(owner: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """The rows whose owner was shown at more than one position."""
+    any_place = np.empty(owner.max() + 1, place.dtype)
+    any_place[owner] = place
+    return (np.bincount(owner, place != any_place[owner]) > 0)[owner]
+
+
+def _band_starts(clicked_places: np.ndarray, top: int) -> np.ndarray:
+    """Neighbouring positions are joined until they have enough clicks."""
+    counts = np.bincount(np.searchsorted(_DEPTHS, clicked_places - top, side="right") - 1)
+    starts, held = [top], 0
+    for depth, count in zip(_DEPTHS, counts, strict=False):
+        if held >= FEWEST_CLICKS and count:
+            starts, held = [*starts, top + depth], 0
+        held += count
+    return np.array(starts if held >= FEWEST_CLICKS else starts[:-1])
+
+
+def _band_name(starts: np.ndarray, at: int, place: np.ndarray) -> str:
+    last = place.max() if at + 1 == len(starts) else starts[at + 1] - 1
+    return f"position {last}" if last == starts[at] else f"positions {starts[at]} to {last}"
