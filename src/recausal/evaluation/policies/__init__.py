@@ -1,0 +1,1 @@
+"""What a new policy would earn, from the log of another."""
