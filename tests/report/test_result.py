@@ -8,7 +8,9 @@ import polars as pl
 import pytest
 
 from recausal.report.blocks import Bars, Code, Grid, Heading, Intervals, Lines, Notes, Series, Text
+from recausal.report.plots import svg
 from recausal.report.result import Result
+from recausal.report.terminal import render_text
 from recausal.stats.estimate import Estimate
 
 KNOWN = Estimate(value=0.5, low=0.4, high=0.6)
@@ -116,7 +118,25 @@ def test_json_is_strict(tmp_path):
 
 
 def test_tick_labels_of_intervals_leave_room():
-    from recausal.report.plots import svg
-
     gap = Estimate(value=-0.001, low=-0.0018, high=0.0001)
     assert svg(Intervals("", {"re-weighted held-out rows of the log": gap}, "", 0)).count('id="xtick_') <= 5
+
+
+def test_long_axis_labels_wrap():
+    label = "Score (log-odds), from 0 at the median of the feature, for the average item"
+    for plot in (Lines("", {"": Series([0, 1], [0, 1])}, label, label), Intervals("", {}, label)):
+        lines = re.findall(r"<text[^>]*>([^<]*)<", svg(plot))
+        assert any(line.startswith("Score") for line in lines)
+        assert max(map(len, lines)) <= 60
+
+
+def test_a_grid_may_set_its_decimals():
+    wide, narrow = Estimate(value=6.761, low=-2.651, high=16.174), Estimate(value=0.031, low=0.02, high=0.04)
+    text = render_text([Grid(["a", "b", "c", "d"], [[wide, narrow, 12.345, 7]], decimals=1)])
+    assert text.splitlines()[-1].split("  ") == ["6.8 (-2.7 to 16.2)", "0.03 (0.02 to 0.04)", "12.3", "7"]
+
+
+@pytest.mark.parametrize("ends", [(11, 27), (3, 90)])
+def test_a_short_logarithmic_axis_has_several_labels(ends):
+    page = svg(Lines("", {"": Series(ends, [0.1, 0.2])}, "", "", log_x=True))
+    assert len(re.findall(r">\d+</text>", page)) >= 3

@@ -34,9 +34,12 @@ class Code:
 
 @dataclass(frozen=True)
 class Grid:
+    """With `decimals`, fractions have that many; an estimate has more if its interval needs them."""
+
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
+    decimals: int | None = None
 
 
 @dataclass(frozen=True)

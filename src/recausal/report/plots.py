@@ -10,10 +10,10 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import AutoLocator, LogLocator, NullFormatter
 
 from recausal.report.blocks import Bars, Intervals, Lines, Plot
-from recausal.report.wording import cell_text, printable
+from recausal.report.wording import printable
 
 # Distinct to colour-blind readers, on light and on dark.
 _COLOURS = ("#3d85d8", "#e0862c", "#23a37f", "#c968a8", "#8d8f99", "#bfa520")
@@ -44,14 +44,17 @@ def legend(plot: Plot) -> list[tuple[str, str]]:
 
 
 def svg(plot: Plot) -> str:
+    # The layout makes room beside a label, but not along it.
+    x_label = _label(plot.x_label, 42 if isinstance(plot, Intervals) else 60)
     height = 0.8 + 0.36 * len(plot.estimates) if isinstance(plot, Intervals) else 2.9
+    height += 0.17 * x_label.count("\n")
     buffer = io.StringIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The browser draws the text with its own fonts.
         warnings.filterwarnings("ignore", message="Glyph .* missing")
         figure = Figure(figsize=(5.6, height), layout="constrained")
         axes = figure.add_subplot()
-        axes.set_xlabel(printable(plot.x_label))
+        axes.set_xlabel(x_label)
         match plot:
             case Intervals():
                 _intervals(axes, plot)
@@ -105,7 +108,7 @@ def _bars(axes: Axes, plot: Bars) -> None:
     labelled = range(0, count, count // 13 + 1)
     room = 60 // max(len(labelled), 1)
     axes.set_xticks(labelled, [_label(plot.categories[at], room) for at in labelled])
-    axes.set_ylabel(printable(plot.y_label))
+    axes.set_ylabel(_label(plot.y_label, 32))
     axes.grid(axis="y")
 
 
@@ -121,10 +124,13 @@ def _lines(axes: Axes, plot: Lines) -> None:
             axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.18, linewidth=0)
     if plot.log_x:
         axes.set_xscale("log")
-        axes.xaxis.set_major_formatter(lambda x, _: cell_text(x))
+        decades = np.ptp(np.log10(axes.get_xlim()))
+        if decades < 2.5:  # Powers of ten alone could leave one label, or none.
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if decades > 1 else AutoLocator())
+        axes.xaxis.set_major_formatter(lambda x, _: f"{x:,.9g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
     if plot.diagonal:
         span = np.linspace(*axes.get_xlim(), 200 if plot.log_x else 2)
         axes.plot(span, span, scalex=False, **_GUIDE)
-    axes.set_ylabel(printable(plot.y_label))
+    axes.set_ylabel(_label(plot.y_label, 32))
     axes.grid()

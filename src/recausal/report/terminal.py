@@ -32,13 +32,13 @@ def _render(block: Heading | Text | Notes | Code | Grid, width: int) -> str:
         case Code(text):
             # Not wrapped, so that it can be copied.
             return "\n".join(f"    {line}" for line in printable(text).splitlines())
-        case Grid(columns, rows, caption):
+        case Grid(columns, rows, caption, decimals):
             table = Table(box=_RULED_HEADER, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
             for at, name in enumerate(columns):
                 numeric = is_numeric([row[at] for row in rows])
                 table.add_column(printable(name), justify="right" if numeric else "left", overflow="fold")
             for row in rows:
-                table.add_row(*map(cell_text, row))
+                table.add_row(*(cell_text(cell, decimals) for cell in row))
             return f"{_wrap(table, width)}\n{_wrap(printable(caption), width)}".rstrip()
 
 

@@ -4,6 +4,8 @@ import math
 import re
 from numbers import Integral, Real
 
+from recausal.stats.estimate import Estimate
+
 # Control codes (a newline apart), the marks that reverse reading order, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -18,13 +20,17 @@ def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def cell_text(cell: object) -> str:
+def cell_text(cell: object, decimals: int | None = None) -> str:
     if cell is None or (isinstance(cell, Real) and math.isnan(cell)):
         return ""
     if isinstance(cell, bool):
         return "yes" if cell else "no"
     if isinstance(cell, Integral):
         return f"{cell:,}"
+    if decimals is not None and isinstance(cell, Real | Estimate):
+        if isinstance(cell, Estimate) and (width := (cell.high or 0) - (cell.low or 0)):
+            decimals = max(decimals, min(-math.floor(math.log10(width)), 4))
+        return printable(format(cell, f"z,.{decimals}f"))
     if isinstance(cell, Real):
         size = abs(float(cell))
         return format(cell, ",.0f" if size >= 1000 else ".3f" if 0.01 <= size < 10 else "z.4g")
