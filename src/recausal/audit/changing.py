@@ -5,10 +5,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from recausal.audit.detection import wald
-from recausal.audit.detection.findings import finding_blocks, finding_frame, what_changed
+from recausal.audit.detection.findings import finding_blocks, finding_frame, unseen, what_changed
 from recausal.audit.detection.robust import Finding, robust_test
 from recausal.audit.detection.scan import Placebo, placebos
 from recausal.audit.reading.episodes import read_episodes
@@ -22,13 +21,15 @@ from recausal.audit.result import (
     UNCHANGED,
     AuditResult,
     check_number,
+    p_clause,
     p_text,
+    untested,
 )
 from recausal.audit.surrogate.linear import fit_linear
 from recausal.data.tables import TableLike
 from recausal.errors import InputError, suggestion
 from recausal.parallel.local import workers
-from recausal.report.blocks import Block, Grid, Heading, Lines, Series, Text
+from recausal.report.blocks import Bars, Block, Grid, Heading, Text
 from recausal.report.progress import progress
 from recausal.stats.estimate import Estimate
 
@@ -67,6 +68,8 @@ def change(
         alpha: The chance of a false alarm.
         ridge: The Wald test's lambda; 0.001 by default.
     """
+    if features is None and isinstance(after, list | tuple):
+        raise InputError("The second argument is the later table. With one table, write features=[...].")
     if test not in TESTS:
         raise InputError(f"There is no test {test!r}. {suggestion(str(test), TESTS)}")
     if (threshold if test == "wald" else ridge) is not None:
@@ -94,7 +97,9 @@ def change(
         panel = build_panel(request, sightings)
         work.advance()
         work.stage("Testing for a change")
-        if test == "wald":
+        if empty := [name for episode, name in enumerate(names) if episode not in panel.episode]:
+            finding = Finding(None, f"none of the lists {empty[0]} can be used; see the rows left out")
+        elif test == "wald":
             finding = wald.wald_test(panel, alpha, wald.RIDGE if ridge is None else ridge)
         else:
             finding = robust_test(panel, alpha, threshold or 0.0)
@@ -121,8 +126,9 @@ class ChangeTest(AuditResult):
         )
         self.changes = {name: each.size for name, each in finding.features.items()}
         self.changed = finding.changed(self.alpha)
-        self.smallest_change = max(
-            filter(None, (each.smallest for each in finding.features.values())), default=None
+        smallest = [each.smallest for each in finding.features.values() if each.smallest]
+        self.smallest_change = (
+            max(smallest) if smallest and (self.test == "wald" or not unseen(panel)) else None
         )
 
     @cached_property
@@ -142,8 +148,9 @@ class ChangeTest(AuditResult):
     def conclusion(self) -> str:
         if self.p_value is None:
             return f"Cannot tell: {self.reason}."
-        between = "" if self.episodes[0] == "before" else f" ({self.episodes[0]}, against {self.episodes[1]})"
-        chance = f"p {'= ' * (self.p_value >= 1e-4)}{p_text(self.p_value)}"
+        first, second = self.episodes
+        between = "" if first == "before" else f" between the lists {first} and those {second}"
+        chance = p_clause(self.p_value)
         if self.test == "wald":
             found = "differ" if self.verdict == CHANGED else "cannot be told apart"
             return (
@@ -152,22 +159,29 @@ class ChangeTest(AuditResult):
             )
         if self.verdict == UNCHANGED:
             beyond = f" above the threshold of {self.threshold:.1%}" if self.threshold else ""
-            seen = (
-                f" A change of {self.smallest_change:.1%} of the scores' spread would likely have shown."
-                if self.smallest_change
-                else ""
-            )
-            return f"No change{beyond} was found{between}; {chance}.{seen}"
+            sentences = [f"No change{beyond} was found{between}; {chance}."]
+            if (smallest := self.smallest_change) is not None:
+                sentences.append(
+                    f"A change of {smallest:.1%} of the scores' spread would likely have shown."
+                    if smallest < 1
+                    else "But in some feature, even a change as large as the scores' spread could be missed."
+                )
+            unknown = [name for name, size in self.changes.items() if size.value is None]
+            return " ".join([*sentences, *(unseen(self._lists) or untested(unknown))])
         sentences = [
             f"The ranker's behaviour changed{between}; {chance}.",
-            *what_changed(self._finding, self.alpha, self.episodes),
+            *what_changed(self._finding, self._lists, self.alpha, self.episodes),
         ]
-        if alarms := sum(each.p_value <= self.alpha for each in self.placebos):
-            stronger = sum(each.p_value <= self.p_value for each in self.placebos)
+        p_values = np.array([each.p_value for each in self.placebos])
+        if alarms := np.sum(p_values <= self.alpha):
+            meaning = (
+                "this ranker's behaviour also moves at other times"
+                if p_values.min() * len(p_values) <= self.alpha
+                else "among so many, that may be chance"
+            )
             sentences.append(
-                f"But {alarms} of {len(self.placebos)} placebo splits inside the episodes differ too, "
-                f"{stronger} at least as "
-                "clearly: this ranker's behaviour also moves at other times."
+                f"The test also finds a change in {alarms} of {len(p_values)} placebo splits inside the "
+                f"episodes, {np.sum(p_values <= self.p_value) or 'none'} as clearly: {meaning}."
             )
         return " ".join(sentences)
 
@@ -193,7 +207,7 @@ class ChangeTest(AuditResult):
             )
         )
         rows: list[list[str | Estimate]] = [
-            [column.name, *(each.sandwich.ratio(each.units[number], each.units[steady]) for each in fits)]
+            [column.scale, *(each.sandwich.ratio(each.units[number], each.units[steady]) for each in fits)]
             for number, column in enumerate(panel.columns)
             if number != steady
         ]
@@ -201,7 +215,7 @@ class ChangeTest(AuditResult):
             "From a straight-line fit to each episode. These also move when only the items do; the test "
             "above does not."
         )
-        name = panel.columns[steady].name
+        name = panel.columns[steady].scale
         return [
             Heading(f"Each weight as a multiple of that of {name}"),
             Grid(["Feature", *self.episodes], rows, caption),
@@ -214,24 +228,22 @@ class ChangeTest(AuditResult):
         if not found:
             return [Heading("Placebo splits"), Text("The episodes have too few clusters to be split again.")]
         rows = [
-            [self.episodes[each.episode], clock.text(each.time), each.statistic, p_text(each.p_value)]
-            for each in found
+            [number, self.episodes[each.episode], clock.text(each.time), each.statistic, p_text(each.p_value)]
+            for number, each in enumerate(found, 1)
         ]
-        evidence = {
-            "placebo splits": Series(
-                np.arange(1, len(found) + 1), [each.statistic for each in found], points=True
-            ),
-            "the real split": Series([0.5, len(found) + 0.5], [self.statistic] * 2),
-        }
+        splits = ["real", *(str(row[0]) for row in rows)]
+        evidence = {"evidence": [self.statistic, *(each.statistic for each in found)]}
         caption = "The same test where no change is claimed. A real change stands well above these."
         return [
             Heading("Placebo splits"),
-            Grid(["Episode", "Split at", "Evidence", "p"], rows, caption),  # type: ignore[arg-type]
-            Lines("Evidence of a change", evidence, "Placebo split", "Standard errors"),
+            Grid(["Split", "Episode", "At", "Evidence", "p"], rows, caption, 1),  # type: ignore[arg-type]
+            Bars(
+                "The real split against the placebos", splits, evidence, "Split", "Evidence (standard errors)"
+            ),
         ]
 
-    def to_frame(self) -> pl.DataFrame:
-        return finding_frame(self._finding, self.alpha)
+    def to_frame(self) -> Any:
+        return self._as_given(finding_frame(self._finding, self.alpha))
 
     def to_dict(self) -> dict[str, Any]:
         names = (

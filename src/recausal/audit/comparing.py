@@ -14,15 +14,17 @@ from recausal.audit.detection.robust import Finding, robust_test
 from recausal.audit.detection.shuffle import column_means, shuffle_test
 from recausal.audit.reading.columns import spell_out
 from recausal.audit.reading.episodes import cut_to_common_depth, number_groups
+from recausal.audit.reading.expressions import scale_name
 from recausal.audit.reading.panel import Panel, build_panel, codes
 from recausal.audit.reading.request import Request
 from recausal.audit.reading.sightings import CLUSTER, EPISODE, LIST, SHOWN, UNSHOWN, Sightings, read_sightings
-from recausal.audit.result import CANNOT_TELL, AuditResult, check_number, p_text
+from recausal.audit.result import CANNOT_TELL, AuditResult, check_number, p_clause, p_text, untested
 from recausal.data.roles import listed, option
 from recausal.data.tables import TableLike
 from recausal.errors import InputError, suggestion
 from recausal.parallel.local import workers
 from recausal.report.blocks import Block, Grid, Heading, Intervals, Text
+from recausal.report.wording import cell_text
 from recausal.stats.estimate import Estimate
 
 DIFFERENT, ALIKE = "different", "no difference found"
@@ -51,6 +53,11 @@ def compare(
     whether like items are ranked differently. `control` defaults to an arm of that name, or else the first.
     """
     check_number("alpha", alpha, 0.001, 0.5)
+    if account in (None, "none") or arm is None:
+        raise InputError(
+            f"Name the columns of arms and of accounts, with {option('arm')} and {option('account')}."
+        )
+    control = None if control is None else str(control)
     options = {"arm": arm, "account": account, "control": control, "alpha": alpha}
     roles = {"position": position, "shown": shown, "time": time, "item": item, "where": where}
     request = Request.of(
@@ -112,7 +119,8 @@ class Comparison(AuditResult):
     ) -> None:
         super().__init__(request, sightings, panel)
         self.control, self.alpha = arms[control], request.options["alpha"]
-        names, means, arm_of = _account_means(request, sightings)
+        self._scales, means, arm_of = _account_means(request, sightings)
+        names = list(self._scales)
         self.accounts = dict(zip(arms, np.bincount(arm_of, minlength=len(arms)).tolist(), strict=True))
         others = [number for number in range(len(arms)) if number != control]
         self._orders: dict[str, tuple[Panel, Finding]] = {}
@@ -122,11 +130,10 @@ class Comparison(AuditResult):
             assert panel is not None
             pair = panel.take(np.flatnonzero(np.isin(panel.episode, (control, number))))
             pair = replace(pair, episode=(pair.episode == number).astype(np.int64))
-            if (
-                len(pair.lists)
-                and (finding := robust_test(pair, self.alpha * self._order_share)).p_value is not None
-            ):
+            if (finding := robust_test(pair, self.alpha * self._order_share)).p_value is not None:
                 self._orders[arms[number]] = pair, finding
+            else:
+                self.notes.append(f"The order of items is not compared for {arms[number]}: {finding.reason}.")
         share = (0.8 if self._orders else 1) / len(others)
 
         self.differences: dict[str, dict[str, Estimate]] = {}
@@ -159,26 +166,30 @@ class Comparison(AuditResult):
     def conclusion(self) -> str:
         if self.p_value is None:
             return f"Cannot tell: {self.reason}."
-        size = (
-            f"{sum(self.accounts.values()):,} accounts; p "
-            f"{'= ' * (self.p_value >= 1e-4)}{p_text(self.p_value)}"
+        size = f"{sum(self.accounts.values()):,} accounts; {p_clause(self.p_value)}"
+        frame = self._frame()
+        unknown = untested(
+            [f"{name} in {arm}" for arm, name, *_ in frame.filter(pl.col("p_value").is_null()).rows()]
         )
         if self.verdict == ALIKE:
-            return f"No difference from the arm {self.control} was found ({size})."
+            return " ".join([f"No difference from the arm {self.control} was found ({size}).", *unknown])
         sentences = [f"The arms are treated differently ({size})."]
-        for row in self.to_frame().filter("differs").sort("p_value").head(3).iter_rows(named=True):
+        for row in frame.filter("differs").sort("p_value", maintain_order=True).head(3).iter_rows(named=True):
+            mean, base = cell_text(row["control_mean"] + row["difference"]), cell_text(row["control_mean"])
             sentences.append(
-                f"For {row['arm']}, the items shown average "
-                f"{row['control_mean'] + row['difference']:.3g} in {row['feature']}, "
-                f"against {row['control_mean']:.3g} for {self.control}."
+                f"For {row['arm']}, the items shown average {mean} in {self._scales[row['feature']]}, "
+                f"against {base} for {self.control}."
             )
-        for arm, (_, finding) in self._orders.items():
-            if words := what_changed(finding, self.alpha * self._order_share, [self.control, arm]):
+        for arm, (panel, finding) in self._orders.items():
+            if words := what_changed(finding, panel, self.alpha * self._order_share, self._episodes(arm)):
                 sentences += [
                     f"From {self.control} to {arm}, the ranker orders like items differently.",
                     words[0],
                 ]
-        return " ".join(sentences)
+        return " ".join([*sentences, *unknown])
+
+    def _episodes(self, arm: str) -> list[str]:
+        return [f"for {self.control}", f"for {arm}"]
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [
@@ -186,12 +197,13 @@ class Comparison(AuditResult):
         ]
         for arm, differences in self.differences.items():
             rows = [
-                [name, self._control_means[name], each, p_text(self._p_values[arm][name])]
+                [self._scales[name], self._control_means[name], each, p_text(self._p_values[arm][name])]
                 for name, each in differences.items()
             ]
             caption = (
                 "Each account counts once, however many items it saw. For a category, the mean is a share."
             )
+            legend = "A line that does not cross 0 is a difference beyond chance."
             # Features have unlike units, so each is drawn relative to its own interval.
             relative = {
                 name: each.map(partial(mul, 1 / ((each.high or 0) - float(each))))
@@ -201,22 +213,30 @@ class Comparison(AuditResult):
             blocks += [
                 Heading(f"What {arm} is shown, against {self.control}"),
                 Grid(["Feature", f"Mean for {self.control}", "Difference", "p"], rows, caption),  # type: ignore[arg-type]
-                Intervals(f"{arm} less {self.control}", relative, "Difference, in margins of error", 0),
+                Intervals(
+                    f"{arm} less {self.control}", relative, "Difference, in margins of error", 0, legend
+                ),
             ]
             if arm in self._orders:
                 panel, finding = self._orders[arm]
                 blocks += [
                     Heading(f"How like items are ordered for {arm}"),
-                    Text("This compares the ranker's choices within lists."),
+                    Text(
+                        "This compares the ranker's choices within lists. Beside the other tests, a "
+                        f"difference needs p below {self.alpha * self._order_share:.2g}."
+                    ),
                 ]
-                blocks += finding_blocks(finding, panel, self.alpha * self._order_share, [self.control, arm])
+                blocks += finding_blocks(finding, panel, self.alpha * self._order_share, self._episodes(arm))
         limits = (
             "The arm is the cause of a difference only if accounts were given to arms at random and "
             "ran side by side.",
         )
         return [*blocks, *self._closing(limits)]
 
-    def to_frame(self) -> pl.DataFrame:
+    def to_frame(self) -> Any:
+        return self._as_given(self._frame())
+
+    def _frame(self) -> pl.DataFrame:
         rows = [
             (arm, name, self._control_means[name], each.value, each.low, each.high, self._p_values[arm][name])
             for arm, differences in self.differences.items()
@@ -235,8 +255,8 @@ class Comparison(AuditResult):
         return {name: getattr(self, name) for name in names} | {"order": orders} | self._provenance()
 
 
-def _account_means(request: Request, sightings: Sightings) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Column names, each account's means over its shown items (NaN where it has none), and its arm."""
+def _account_means(request: Request, sightings: Sightings) -> tuple[dict[str, str], np.ndarray, np.ndarray]:
+    """Each column's scale by name; each account's means over its shown items (NaN if none), and its arm."""
     frame = sightings.frame.filter(pl.col("rank") < UNSHOWN)
     if frame.is_empty():
         raise InputError("No row was shown.")
@@ -244,6 +264,7 @@ def _account_means(request: Request, sightings: Sightings) -> tuple[list[str], n
     names, arrays = spell_out(
         request.features, values, np.arange(len(frame)), sightings.notes, every_level=True
     )
+    sightings.notes.append(f"The means are over {len(frame):,} shown rows.")
     _, first, account = np.unique(frame[CLUSTER].to_numpy(), return_index=True, return_inverse=True)
     means = []
     for (name, _, _), array in zip(names, arrays, strict=True):
@@ -251,4 +272,5 @@ def _account_means(request: Request, sightings: Sightings) -> tuple[list[str], n
         sightings.exclude(f"{name} is missing (only for its own mean)", int(np.sum(~known)))
         counts = np.bincount(account, known)
         means.append(np.bincount(account, np.where(known, array, 0)) / np.where(counts, counts, np.nan))
-    return [name for name, _, _ in names], np.column_stack(means), frame[EPISODE].to_numpy()[first]
+    scales = {name: scale_name(name, feature) for name, feature, _ in names}
+    return scales, np.column_stack(means), frame[EPISODE].to_numpy()[first]

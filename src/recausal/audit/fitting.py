@@ -22,7 +22,7 @@ from recausal.audit.result import AuditResult, check_number
 from recausal.audit.surrogate.linear import approximation, fit_linear, one_sided
 from recausal.data.ids import Vocabulary, id_series
 from recausal.data.roles import ITEM, option
-from recausal.data.tables import TableLike, as_backend
+from recausal.data.tables import TableLike
 from recausal.errors import InputError
 from recausal.parallel.local import workers
 from recausal.report.blocks import Block
@@ -114,7 +114,9 @@ class RankerFit(AuditResult):
                 "ratios are meaningful, "
                 "but their common size is set by the ridge."
             )
-        for number, side in one_sided(panel, linear).items() if not self.separated else ():
+        for number, side in one_sided(panel, linear).items():
+            if self.separated and not (self.columns[number].is_flag and len(self.columns) > 1):
+                continue
             reason = (
                 f"perfect separation: items with it are always placed {side} the others, so its weight has "
                 "no bound"
@@ -138,6 +140,15 @@ class RankerFit(AuditResult):
                 statistic * freedom / count / (sandwich.clusters - 1),
             )
         )
+
+    @cached_property
+    def extreme(self) -> list[str]:
+        """Features whose spread comes from a few far-out values, which then decide a straight line."""
+        design = self._lists.design
+        low, high = np.quantile(design[:: max(1, len(design) // 5000)], [0.1, 0.9], axis=0)
+        return [
+            c.name for c, usual in zip(self.columns, high - low, strict=True) if 0 < 10 * usual < c.spread
+        ]
 
     def ratio(self, feature: str, per: str) -> Estimate:
         """One weight divided by another.
@@ -285,7 +296,7 @@ class RankerFit(AuditResult):
 
         `surprise` is places higher than expected or, without an order, shown less the chance of it.
         """
-        return as_backend(self._surprises.head(count), self._request.sources[0].table.backend)
+        return self._as_given(self._surprises.head(count))
 
     @property
     def title(self) -> str:
@@ -311,7 +322,7 @@ class RankerFit(AuditResult):
             {"feature": str} | dict.fromkeys(["weight", "low", "high", "importance"], float),
             orient="row",
         )
-        return as_backend(frame, self._request.sources[0].table.backend)
+        return self._as_given(frame)
 
     def to_dict(self) -> dict[str, Any]:
         names = ("weights", "importance", "p_value", "separated", "agreement", "rules", "approximation")

@@ -1,7 +1,6 @@
 """`audit plan`: how many trajectories it takes to find a given change, by running the test on simulations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,15 @@ import polars as pl
 
 from recausal.audit.detection.power import FEWEST, needed, paper_world, pilot_world, simulate
 from recausal.audit.reading.columns import find_column
-from recausal.audit.reading.panel import build_panel
+from recausal.audit.reading.panel import Panel, build_panel
 from recausal.audit.reading.request import Request
-from recausal.audit.reading.sightings import read_sightings
-from recausal.audit.result import check_number
+from recausal.audit.reading.sightings import Sightings, read_sightings
+from recausal.audit.result import AuditResult, check_number
 from recausal.data.roles import option
 from recausal.data.tables import TableLike
 from recausal.errors import InputError
 from recausal.parallel.local import workers
 from recausal.report.blocks import Block, Cell, Grid, Heading, Lines, Notes, Series
-from recausal.report.result import Result
 from recausal.stats.estimate import Estimate
 from recausal.stats.intervals import mean_estimate
 
@@ -57,8 +55,24 @@ def plan(
         check_number(name, value, low, high)
     if not change:
         raise InputError("`change` must not be 0.")
+    options = {"change": change, "target": target, "power": power, "alpha": alpha}
+    options |= {"noise": noise or None, "drift": bool(drift), "runs": int(runs), "seed": int(seed)}
+    roles = {
+        "position": position,
+        "shown": shown,
+        "cluster": cluster,
+        "time": time,
+        "item": item,
+        "where": where,
+    }
     with workers():
         if lists is None:
+            if features or list_id or target or catalogue is not None or any(roles.values()):
+                raise InputError(
+                    "Features, a target and columns describe pilot lists. Give those too, or none."
+                )
+            request = Request("plan", [], [], [], catalogue=None, options=options, **roles)
+            sightings, pilot = Sightings(pl.DataFrame(), False, None, {}, []), None
             world, rows = paper_world(change, noise, drift), 50.0
             what = f"toxicity gaining a weight of {change:g} in the simulated world"
         else:
@@ -66,16 +80,13 @@ def plan(
                 raise InputError(
                     "`noise` and `drift` shape the simulated world; pilot lists bring their own."
                 )
-            roles = {
-                "position": position,
-                "shown": shown,
-                "cluster": cluster,
-                "time": time,
-                "item": item,
-                "where": where,
-            }
-            request = Request.of("plan", {"lists": lists}, features, list_id, catalogue, {}, **roles)
-            pilot = build_panel(request, read_sightings(request))
+            request = Request.of("plan", {"lists": lists}, features, list_id, catalogue, options, **roles)
+            pilot = build_panel(request, sightings := read_sightings(request))
+            if pilot.cluster_count < FEWEST:
+                raise InputError(
+                    f"A pilot needs {FEWEST} independent clusters of lists to show how they vary, but this "
+                    f"has {pilot.cluster_count}."
+                )
             if target is None or len(pilot.columns) < 2 or abs(change) > 1:
                 raise InputError(
                     "With pilot lists, give two features or more, the one that changes as "
@@ -87,18 +98,24 @@ def plan(
         outcomes = simulate(
             world, max(int(MOST_ROWS / 2 / rows), 2 * FEWEST), power, alpha, int(runs), int(seed)
         )
-    return Plan(what, power, alpha, rows, outcomes)
+    return Plan(request, sightings, pilot, what, rows, outcomes)
 
 
-@dataclass(repr=False)
-class Plan(Result):
+class Plan(AuditResult):
     """`trajectories` is the number needed in each episode, as an Estimate."""
 
-    what: str
-    power: float
-    alpha: float
-    rows_each: float
-    outcomes: dict[int, list[bool]]
+    def __init__(
+        self,
+        request: Request,
+        sightings: Sightings,
+        pilot: Panel | None,
+        what: str,
+        rows_each: float,
+        outcomes: dict[int, list[bool]],
+    ) -> None:
+        super().__init__(request, sightings, pilot)
+        self.what, self.rows_each, self.outcomes = what, rows_each, outcomes
+        self.power, self.alpha = request.options["power"], request.options["alpha"]
 
     @property
     def trajectories(self) -> Estimate:
@@ -114,14 +131,14 @@ class Plan(Result):
         return (
             f"Collect about {size:,.0f} trajectories in each episode, of {self.rows_each:,.0f} rows "
             "each. That finds "
-            f"{self.what} {self.power:.0%} of the time, with a {self.alpha:.0%} chance of a false alarm."
+            f"{self.what} {self.power:.0%} of the time, with a {100 * self.alpha:g}% chance of a false alarm."
         )
 
     def _curve(self) -> dict[int, Estimate]:
         return {size: mean_estimate(self.outcomes[size], bounds=(0, 1)) for size in sorted(self.outcomes)}
 
     def blocks(self) -> list[Block]:
-        frame = self.to_frame()
+        frame = self._frame()
         sizes = frame["trajectories"].to_numpy()
         series = {
             "simulated": Series(
@@ -140,12 +157,17 @@ class Plan(Result):
         ]
         return [
             Heading("Simulated audits"),
-            Grid(["Trajectories", "Audits", "Share that found the change"], rows),
+            Grid(["Trajectories", "Audits", "Share that found the change"], rows, decimals=2),
             Lines("Power", series, "Trajectories in each episode", "Share that found the change", log_x=True),
             Notes(notes),
+            *(self._data() if self._panel else []),
+            *self._again(),
         ]
 
-    def to_frame(self) -> pl.DataFrame:
+    def to_frame(self) -> Any:
+        return self._as_given(self._frame())
+
+    def _frame(self) -> pl.DataFrame:
         return pl.DataFrame(
             {
                 "trajectories": size,
@@ -162,5 +184,6 @@ class Plan(Result):
             "trajectories": self.trajectories,
             "power": self.power,
             "alpha": self.alpha,
-            "curve": self.to_frame().to_dicts(),
+            "curve": self._frame().to_dicts(),
+            **self._provenance(),
         }

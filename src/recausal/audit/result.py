@@ -1,5 +1,6 @@
 """What every audit report ends with: its limits, its data, and how to run it again."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,7 @@ from recausal.audit.reading.panel import Panel
 from recausal.audit.reading.request import Request
 from recausal.audit.reading.sightings import Sightings
 from recausal.data.roles import TIME
+from recausal.data.tables import as_backend
 from recausal.errors import InputError
 from recausal.report.blocks import Block, Code, Grid, Heading, Notes, Text
 from recausal.report.result import Result
@@ -38,6 +40,16 @@ def check_number(name: str, value: object, low: float, high: float) -> None:
 
 def p_text(p_value: float | None) -> str:
     return "" if p_value is None else "below 0.0001" if p_value < 1e-4 else f"{p_value:.2g}"
+
+
+def p_clause(p_value: float) -> str:
+    return f"p {'= ' * (p_value >= 1e-4)}{p_text(p_value)}"
+
+
+def untested(names: Sequence[str]) -> list[str]:
+    """The sentence that keeps a verdict from covering what could not be tested."""
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return [f"It cannot tell for {', '.join(names[:3])}{more}."] if names else []
 
 
 class AuditResult(Result):
@@ -70,12 +82,20 @@ class AuditResult(Result):
             for at in long[np.argsort(-pauses[long], kind="stable")]
         ]
 
+    def _as_given(self, frame: pl.DataFrame) -> Any:
+        sources = self._request.sources
+        return as_backend(frame, sources[0].table.backend) if sources else frame
+
     def _closing(self, limits: tuple[str, ...] = ()) -> list[Block]:
-        blocks: list[Block] = [
+        return [
             Heading("What this audit cannot show"),
             Notes([*limits, *LIMITS]),
-            Heading("The data"),
+            *self._data(),
+            *self._again(),
         ]
+
+    def _data(self) -> list[Block]:
+        blocks: list[Block] = [Heading("The data")]
         if (panel := self._panel) is not None:
             size = f"{counted(panel.lists.rows, 'row')} in {counted(len(panel.lists), 'list')}"
             size += f", as {counted(panel.cluster_count, 'independent cluster')}"
@@ -96,14 +116,15 @@ class AuditResult(Result):
             )
         elif self._sightings.clock:
             blocks.append(Text("There is no unusual gap in collection."))
-        fingerprints = "\n".join(f"{source.sha256}  {source}" for source in self._request.inputs)
-        return [
-            *blocks,
-            Heading("To run it again"),
-            Code(self.command),
-            Text(f"With recausal {recausal.__version__}, on inputs with these SHA-256 hashes:"),
-            Code(fingerprints),
-        ]
+        return blocks
+
+    def _again(self) -> list[Block]:
+        blocks: list[Block] = [Heading("To run it again"), Code(self.command)]
+        version = f"With recausal {recausal.__version__}"
+        if not (inputs := self._request.inputs):
+            return [*blocks, Text(f"{version}.")]
+        fingerprints = "\n".join(f"{source.sha256}  {source}" for source in inputs)
+        return [*blocks, Text(f"{version}, on inputs with these SHA-256 hashes:"), Code(fingerprints)]
 
     def _provenance(self) -> dict[str, Any]:
         panel = self._panel

@@ -9,9 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from recausal.audit.detection.findings import finding_blocks, finding_frame, what_changed
+from recausal.audit.detection.findings import finding_blocks, finding_frame, unseen, what_changed
 from recausal.audit.detection.robust import Finding, robust_test
 from recausal.audit.detection.scan import Scan, scan, split_at
 from recausal.audit.reading.episodes import cut_to_common_depth
@@ -25,6 +24,7 @@ from recausal.report.blocks import Block, Heading, Lines, Series, Text
 from recausal.report.progress import progress
 
 FIRST_SIZE, GROWTH = 20, 1.03  # in lists
+_EPISODES = ("before the change", "after the change")
 _PATIENCE = 100  # half of the budget is spent by this many sizes
 
 
@@ -135,16 +135,18 @@ class Watch(AuditResult):
         if self.reason:
             return f"Cannot tell: {self.reason}."
         promise = (
-            f"However often you look, the chance of ever seeing a false alarm is at most {self.alpha:.0%}."
+            f"However often you look, the chance of ever seeing a false alarm is at most "
+            f"{100 * self.alpha:g}%."
         )
+        assert self._panel is not None
         if self._finding is None:
-            return f"No change has been found so far. {promise}"
+            return " ".join(["No change has been found so far.", *unseen(self._panel), promise])
         noun = "" if self._sightings.clock else "list "
         start = (
             f"The ranker's behaviour changed around {noun}{self.when} (between {self.earliest} and "
             f"{self.latest})."
         )
-        return " ".join([start, *what_changed(self._finding, self.alpha, ["before", "after"]), promise])
+        return " ".join([start, *what_changed(self._finding, self._panel, self.alpha, _EPISODES), promise])
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = []
@@ -167,15 +169,15 @@ class Watch(AuditResult):
                 Lines("Before against after", series, label, "Standard errors"),
             ]
             if self._finding is not None:
-                blocks += finding_blocks(self._finding, panel, self.alpha, ["before", "after"])
+                blocks += finding_blocks(self._finding, panel, self.alpha, _EPISODES)
         extra = (
             "It dates one change. After an alarm, watch on from there with `where`.",
             "Sizes measured at the moment that looks most changed are a little overstated.",
         )
         return [*blocks, *self._closing((*extra, *CHANGE_LIMITS))]
 
-    def to_frame(self) -> pl.DataFrame:
-        return finding_frame(self._finding or Finding(None), self.alpha)
+    def to_frame(self) -> Any:
+        return self._as_given(finding_frame(self._finding or Finding(None), self.alpha))
 
     def to_dict(self) -> dict[str, Any]:
         names = ("verdict", "alarm", "reason", "when", "earliest", "latest", "changed", "level")

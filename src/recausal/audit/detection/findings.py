@@ -12,16 +12,14 @@ from recausal.audit.result import p_text
 from recausal.report.blocks import Block, Grid, Heading, Intervals, Lines, Series, Text
 
 
-def what_changed(finding: Finding, alpha: float, episodes: Sequence[str]) -> list[str]:
+def what_changed(finding: Finding, panel: Panel, alpha: float, episodes: Sequence[str]) -> list[str]:
     if finding.indifferent is not None:
         weak, strong = episodes[finding.indifferent], episodes[1 - finding.indifferent]
-        return [
-            f"What it favours in one episode ({strong}) it all but ignores, or reverses, in the other "
-            f"({weak})."
-        ]
+        return [f"What it favours in the lists {strong}, it all but ignores, or reverses, in those {weak}."]
+    kinds = {column.name: "items with" if column.is_flag else "higher" for column in panel.columns}
 
     def turn(name: str) -> str:
-        return f"{'towards' if float(finding.features[name].size) > 0 else 'away from'} higher {name}"
+        return f"{'towards' if float(finding.features[name].size) > 0 else 'away from'} {kinds[name]} {name}"
 
     sentences, told = [], set[str]()
     for name in finding.changed(alpha):
@@ -29,9 +27,17 @@ def what_changed(finding: Finding, alpha: float, episodes: Sequence[str]) -> lis
             change = finding.features[name]
             size = change.size if float(change.size) > 0 else change.size.map(neg)
             twins = "".join(f" or, which comes to the same, {turn(twin)}" for twin in change.twins)
-            sentences.append(f"It moved {turn(name)}{twins}, by {size:.1%} of its scores' spread.")
+            amount = f"{size:.1%} of" if float(size) < 1 else "more than"
+            sentences.append(f"It moved {turn(name)}{twins}, by {amount} its scores' spread.")
             told.update(change.twins)
     return sentences[:4]
+
+
+def unseen(panel: Panel) -> list[str]:
+    """A warning, where no change between features could have been found."""
+    if len(panel.columns) > 1:
+        return []
+    return ["With one feature, little can show but its being dropped or reversed; add others."]
 
 
 def finding_frame(finding: Finding, alpha: float) -> pl.DataFrame:
@@ -55,15 +61,16 @@ def finding_blocks(
     finding: Finding, panel: Panel, alpha: float, episodes: Sequence[str], *, in_weights: bool = False
 ) -> list[Block]:
     blocks: list[Block] = []
+    scales = {column.name: column.scale for column in panel.columns}
     if finding.features:
         unit, factor = ("weight", 1) if in_weights else ("% of the scores' spread", 100)
         sizes = {name: each.size.map(lambda share: factor * share) for name, each in finding.features.items()}
         rows = [
             [
-                name,
+                scales[name] if in_weights else name,
                 sizes[name],
                 p_text(each.p_value),
-                each.smallest and float(f"{factor * each.smallest:.2g}"),
+                each.smallest and factor * each.smallest,
                 name in finding.changed(alpha),
             ]
             for name, each in finding.features.items()
@@ -74,10 +81,14 @@ def finding_blocks(
                 " A change of 10% moves a typical item's score by a tenth of the usual distance between "
                 "items of a list."
             )
+        if finding.indifferent is not None:
+            caption += " These sizes mean little here, as one episode hardly follows the features."
+        header = ["Feature", f"Change ({unit})", "p", "Smallest it could see", "Changed"]
+        legend = f"Right of the line, more of the feature helps an item more in the lists {episodes[1]}."
         blocks += [
             Heading("Feature by feature"),
-            Grid(["Feature", f"Change ({unit})", "p", "Smallest it could see", "Changed"], rows, caption),  # type: ignore[arg-type]
-            Intervals(f"From {episodes[0]} to {episodes[1]}", sizes, f"Change ({unit})", 0),
+            Grid(header, rows, caption, None if in_weights else 1),  # type: ignore[arg-type]
+            Intervals("Change in each feature's pull", sizes, header[1], 0, legend),
         ]
     if finding.model is not None and not finding.changed(alpha):  # a change can pass for a rule
         for name, cut in finding.model.rule_cuts(
@@ -85,7 +96,8 @@ def finding_blocks(
         ).items():
             blocks.append(
                 Text(
-                    f"The ranker seems to switch rules where {name} passes {cut:.3g}; the test allows for it."
+                    f"The ranker seems to switch rules where {scales[name]} passes {cut:.3g}; "
+                    "the test allows for it."
                 )
             )
     if finding.overlap is not None:
@@ -108,9 +120,16 @@ def _most_drifted(panel: Panel, episodes: Sequence[str]) -> list[Block]:
     gaps[[column.is_flag for column in panel.columns]] = -1
     if gaps.max() < 0:
         return []
-    values, name = panel.design[:, gaps.argmax()], panel.columns[gaps.argmax()].name
+    values, column = panel.design[:, gaps.argmax()], panel.columns[gaps.argmax()]
     series = {
         episode: Series(np.quantile(values[rows], levels), 100 * levels)
         for episode, rows in zip(episodes, (~later, later), strict=True)
     }
-    return [Lines(f"The feature that drifted most: {name}", series, name, "Items below this value (%)")]
+    return [
+        Lines(
+            f"The feature that drifted most: {column.name}",
+            series,
+            column.scale,
+            "Items below this value (%)",
+        )
+    ]

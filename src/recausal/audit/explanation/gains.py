@@ -11,7 +11,7 @@ from recausal.audit.surrogate.newton import Likelihood
 from recausal.audit.surrogate.sandwich import Sandwich
 from recausal.stats.estimate import Estimate
 
-_ROWS = 30_000
+_ROWS, _MOST_ROWS = 30_000, 500_000
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ def gain(
     had: bool = False,
 ) -> Gain:
     """Of adding `step` to the terms of one of `rows` at a time; if they `had` it, of keeping it."""
-    count = int(np.clip(_ROWS / lists.lengths.mean(), 100, 3000))
+    length = lists.lengths.mean()  # each mover needs its own copy of its list
+    count = int(np.clip(_ROWS / length, np.clip(_MOST_ROWS / length, 5, 100), 3000))
     rows = rows if len(rows) <= count else np.random.default_rng(0).choice(rows, count, replace=False)
     number = np.searchsorted(lists.starts, rows, "right") - 1
     copies, copied = lists.take(number)

@@ -27,13 +27,15 @@ def conclusion(fit: RankerFit) -> str:
     clear = sorted(
         (name for name in known if known[name].excludes(0)), key=lambda name: -abs(float(known[name]))
     )
-    if not unbounded and (
-        not clear or (fit.p_value is not None and fit.p_value > 0.05 and not fit.separated)
-    ):
-        return (
-            "No preference was found: the lists could have come from a ranker that ignores all these "
-            "features."
-        )
+    warning = [
+        f"A few extreme values of {name} may distort its weight; try its logarithm."
+        for name in fit.extreme[:2]
+    ]
+    if not unbounded and not clear and fit.p_value is None:
+        return "Cannot tell what the ranker favours: there are too few independent clusters of lists."
+    if not unbounded and (fit.p_value or 0) > 0.05 and not (clear and fit.separated):
+        luck = "the lists could have come from a ranker that ignores all these features"
+        return " ".join([f"No preference was found: {luck}.", *warning])
     columns = {column.name: column for column in fit.columns}
 
     def liking(name: str) -> str:
@@ -43,9 +45,12 @@ def conclusion(fit: RankerFit) -> str:
         return f"{'higher' if rises else 'lower'} {name}"
 
     sentences = [f"The ranker favours {', then '.join(map(liking, clear[:3]))}."] if clear else []
+    if not clear and not unbounded:
+        sentences.append("The ranker responds to these features together, but the data cannot tell to which.")
     rates = [fit.exchange_rates[name] for name in clear if name in fit.exchange_rates]
     sentences += [f"To it, {rate}." for rate in rates[:1] if rate.worth.value is not None]
-    for verdict, more in (("favoured", "more"), ("held back", "less")):
+    has_others = len({column.feature for column in fit.columns}) > 1
+    for verdict, more in (("favoured", "more"), ("held back", "less")) if has_others else ():
         if names := [name for name, group in fit.groups.items() if group.verdict == verdict]:
             listed = ", ".join(names[:3]) + (f" and {len(names) - 3} others" if len(names) > 3 else "")
             sentences.append(f"Items with {listed} get {more} exposure than their other features explain.")
@@ -54,7 +59,7 @@ def conclusion(fit: RankerFit) -> str:
             f"These weights put {agreement.value:.0%} of unseen pairs of items in the ranker's order; "
             "chance is 50%."
         )
-    return " ".join([*sentences, *unbounded[:2]])
+    return " ".join([*sentences, *unbounded[:2], *warning])
 
 
 def blocks(fit: RankerFit, odd: pl.DataFrame, lists: Lists) -> list[Block]:
@@ -64,13 +69,13 @@ def blocks(fit: RankerFit, odd: pl.DataFrame, lists: Lists) -> list[Block]:
         Intervals(
             "Pull of each feature",
             {name: each.map(lambda share: 100 * share) for name, each in fit.importance.items()},
-            "% of the scores' spread, for a typical difference in the feature",
+            "Effect on the score (% of its spread)",
             0,
-            "Right of the line, more of the feature lifts an item.",
+            "For a typical difference in the feature. Right of the line, more of it lifts an item.",
         ),
         Grid(
             ["Feature", "Weight (95% interval)"],
-            [[*pair] for pair in fit.weights.items()],
+            [[column.scale, fit.weights[column.name]] for column in fit.columns],
             "In log-odds for one unit of the feature.",
         ),
     ]
@@ -106,12 +111,13 @@ def _gain_grid(labels: list[str], gains: dict, caption: str) -> Grid:
     columns = [
         *labels,
         *["Places gained"] * bool(first.positions),
-        *["Points of chance to be shown"] * bool(first.exposure),
+        *["Gain in chance to be shown (% points)"] * bool(first.exposure),
     ]
-    return Grid(columns, [(row + [None] * len(columns))[: len(columns)] for row in rows], caption)
+    return Grid(columns, [(row + [None] * len(columns))[: len(columns)] for row in rows], caption, 1)
 
 
 def _fit_quality(fit: RankerFit) -> list[Block]:
+    scales = {column.name: column.scale for column in fit.columns}
     rows: list[list[Cell]] = [
         [name, each.map(lambda share: 100 * share)] for name, each in fit.agreement.items()
     ]
@@ -121,9 +127,10 @@ def _fit_quality(fit: RankerFit) -> list[Block]:
             ["Surrogate", "Pairs in the right order (%)"],
             rows,
             "On lists that it was not fitted to. Chance is 50%.",
+            1,
         ),
         *(
-            Text(f"The ranker seems to switch rules where {name} passes {cut:.3g}.")
+            Text(f"The ranker seems to switch rules where {scales[name]} passes {cut:.3g}.")
             for name, cut in fit.rules.items()
         ),
     ]
@@ -135,11 +142,12 @@ def _fit_quality(fit: RankerFit) -> list[Block]:
                 f"Theorem 1 of Bazzaoui et al. bounds that by {near['bound']:.3g}."
             )
         )
+    caption = "By the non-linear surrogate, from 0 at the median. A higher score means a better place."
     for name in sorted(fit.curves, key=lambda name: -abs(fit.importance[name].value or 0))[:_MOST_CURVES]:
         if len(curve := fit.curves[name].drop_nulls()) > 1:
             line = Series(*curve.select("value", "score", "low", "high").to_numpy().T)
             found.append(
-                Lines(f"Score along {name}", {name: line}, name, "Score (log-odds), from 0 at the median")
+                Lines(f"Score along {name}", {name: line}, scales[name], "Score (log-odds)", caption=caption)
             )
     return found
 
@@ -158,5 +166,5 @@ def _odd_items(odd: pl.DataFrame, lists: Lists) -> list[Block]:
     caption = "Candidates for hidden boosts and penalties, or for a feature that you lack."
     return [
         Heading("Worst-explained items"),
-        Grid([names[column] for column in odd.columns], odd.rows(), caption),
+        Grid([names[column] for column in odd.columns], odd.rows(), caption, 2),
     ]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from recausal.audit.reading.columns import Column
-from recausal.audit.reading.expressions import split_alias
+from recausal.audit.reading.expressions import logarithm
 from recausal.audit.surrogate.linear import Linear
 from recausal.stats.estimate import Estimate
 
-_LOGARITHM = re.compile(r"(?is)\s*(ln|log|log1p|log2|log10)\s*\(((?:[^(),]|\((?:[^()]|\([^()]*\))*\))*)\)\s*")
 _BASES = {"log2": 2.0, "log10": 10.0}
+_LARGEST_FACTOR = 1e15
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Step:
     def of(cls, column: Column) -> "Step":
         if column.against is not None:
             return cls(1.0, f"{column.name} instead of {column.against}")
-        if found := _LOGARITHM.fullmatch(split_alias(column.feature)[0]):
-            base, inner = _BASES.get(found[1].lower(), math.e), found[2].strip()
+        if found := logarithm(column.feature):
+            base, inner = _BASES.get(found[0], math.e), f"1 + {found[1]}" if found[0] == "log1p" else found[1]
             inner = inner if re.fullmatch(r"\w+", inner) else f"({inner})"
             inner = inner if column.name == column.feature else column.name
             times = 10 if column.spread * math.log(base) > 0.6 else 2
@@ -49,30 +49,37 @@ class Exchange:
     worth: Estimate
     unit: str
     times: bool
+    unit_is_flag: bool = False
 
     def __str__(self) -> str:
-        if self.worth.value is None:
-            return f"What {self.step} is worth in {self.unit}: {self.worth}"
-        if self.times:
-            return f"{self.step} is worth {_short(self.worth)} times the {self.unit}"
-        sign = math.copysign(1, self.worth.value)
-        return (
-            f"{self.step} is worth {_short(self.worth.map(lambda x: sign * x))} "
-            f"{'more' if sign > 0 else 'less'} {self.unit}"
-        )
+        worth = self.worth
+        if worth.value is None:
+            return f"What {self.step} is worth in {self.unit}: {worth}"
+        if self.unit_is_flag:
+            return f"{self.step} counts {_short(worth)} times as much as {self.unit}"
+        if self.times and not 0.1 < worth.value < 2:
+            return f"{self.step} is worth {_short(worth)} times the {self.unit}"
+        worth = worth.map(lambda factor: 100 * (factor - 1)) if self.times else worth
+        sign = math.copysign(1, float(worth))
+        amount = _short(worth.map(lambda x: sign * x))
+        amount = re.sub(r"(?<=\d)(?=[ )])", "%", amount) if self.times else amount
+        return f"{self.step} is worth {amount} {'more' if sign > 0 else 'less'} {self.unit}"
 
 
 def exchange(linear: Linear, columns: list[Column], number: int, unit: int) -> Exchange:
     step, currency = Step.of(columns[number]), Step.of(columns[unit])
     worth = linear.sandwich.ratio(step.size * linear.units[number], linear.units[unit])
     if currency.inner is not None:
-        worth = worth.map(lambda amount: currency.base ** min(amount, 250))
+        if max(abs(worth.low or 0), abs(worth.high or 0)) > math.log(_LARGEST_FACTOR, currency.base):
+            worth = Estimate.cannot_tell("it may be more than any real difference could make up for")
+        worth = worth.map(lambda amount: currency.base**amount)
     return Exchange(
         columns[number].name,
         step.words,
         worth,
         currency.inner or columns[unit].name,
         currency.inner is not None,
+        currency.inner is None and columns[unit].is_flag and columns[unit].step == 1,
     )
 
 

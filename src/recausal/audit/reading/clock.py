@@ -39,6 +39,7 @@ class Clock:
         return cls(False), times
 
     def parse(self, moment: Any) -> float:
+        moment = str(moment) if isinstance(moment, np.datetime64) else moment
         try:
             clock, time = self.read(read_table(pl.DataFrame({"at": [moment]}), "at"), "at")
         except (InputError, TypeError):

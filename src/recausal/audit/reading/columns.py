@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from recausal.audit.reading.expressions import split_alias
+from recausal.audit.reading.expressions import scale_name, split_alias
 from recausal.audit.surrogate.lists import Lists
 from recausal.data.roles import listed
 from recausal.errors import InputError, suggestion
@@ -24,6 +24,10 @@ class Column:
     step: float  # the distance between them, for a flag
     spread: float  # standard deviation within lists
     against: str | None = None  # the level that a category's others are compared with
+
+    @property
+    def scale(self) -> str:
+        return scale_name(self.name, self.feature)
 
 
 def find_column(columns: Sequence[Column], name: str) -> int:
@@ -52,7 +56,8 @@ def encode(
 
     with np.errstate(over="ignore", invalid="ignore"):
         covariance = np.add.reduce(each(fill, lists.blocks)) / lists.rows
-    kept = _independent(names, covariance, np.abs(design[:: max(1, lists.rows // 1000)]).max(axis=0), notes)
+    size = np.abs(design[:: max(1, lists.rows // 1000)]).max(axis=0)
+    kept = _independent(names, covariance, size, lists.rows, notes)
     design = design if len(kept) == len(names) else np.ascontiguousarray(design[:, kept])
     columns = []
     for column, number in zip(design.T, kept, strict=True):
@@ -122,7 +127,11 @@ def _levels(
 
 
 def _independent(
-    names: Sequence[tuple[str, str, str | None]], covariance: np.ndarray, size: np.ndarray, notes: list[str]
+    names: Sequence[tuple[str, str, str | None]],
+    covariance: np.ndarray,
+    size: np.ndarray,
+    rows: int,
+    notes: list[str],
 ) -> list[int]:
     """The columns to keep. Only a level may go, and only if another of its category stays."""
     spread = np.sqrt(np.diag(covariance))
@@ -132,6 +141,7 @@ def _independent(
         )
     kept: list[int] = []
     causes = {}
+    least = np.clip(1 / rows, 1e-9, 1e-3)  # with less variance of its own, the ridge would set a weight
     for number, (name, _, _) in enumerate(names):
         if spread[number] <= 1e-12 * size[number] or not spread[number]:
             causes[number] = f"{name!r} is constant within every list, so it cannot affect their order"
@@ -139,13 +149,13 @@ def _independent(
         both = [*kept, number]
         correlation = covariance[np.ix_(both, both)] / np.outer(spread[both], spread[both])
         mix = np.linalg.solve(correlation[:-1, :-1], correlation[:-1, -1])
-        if 1 - mix @ correlation[:-1, -1] > 1e-9:
+        if 1 - mix @ correlation[:-1, -1] > least:
             kept.append(number)
         else:
             twins = [names[other][0] for other, share in zip(kept, mix, strict=True) if abs(share) > 1e-4]
             causes[number] = (
-                f"{name!r} is collinear with {listed(twins)} within lists, so their weights cannot be "
-                "told apart"
+                f"{name!r} is collinear with {listed(twins)} within lists, or nearly, so their weights "
+                "cannot be told apart"
             )
     surviving = {names[number][1] for number in kept}
     for number, cause in causes.items():

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from recausal.audit.reading.expressions import split_alias
 from recausal.audit.reading.request import Request
 from recausal.audit.reading.sightings import EPISODE, LIST, UNSHOWN, Sightings, read_sightings
 from recausal.data.roles import TIME, listed, option
 from recausal.errors import InputError
+
+_LONGEST_NAME = 24
 
 
 def read_episodes(request: Request, at: Any, by: str | None) -> tuple[Sightings, list[str]]:
@@ -25,7 +28,7 @@ def read_episodes(request: Request, at: Any, by: str | None) -> tuple[Sightings,
         if sightings.frame[EPISODE].n_unique() < 2:
             span = f"{sightings.clock.text(times.min())} to {sightings.clock.text(times.max())}"
             raise InputError(f"at={at!r} leaves one episode empty: the times run from {span}.")
-        names = [f"{word} {sightings.clock.text(moment)}" for word in ("before", "from")]
+        names = [f"{word} {sightings.clock.text(moment)}" for word in ("before", "since")]
     elif by is not None:
         names = number_groups(sightings, by)
         if len(names) != 2:
@@ -33,7 +36,11 @@ def read_episodes(request: Request, at: Any, by: str | None) -> tuple[Sightings,
                 f"by={by!r} must take two values, but takes {len(names):,}: {listed(names, 6)}. Keep "
                 f"two with {option('where')}."
             )
-        names = [f"{by} is {name}" for name in names]
+        name, is_condition = split_alias(by)[1], names == ["False", "True"]
+        if len(name) > _LONGEST_NAME:
+            name = "the condition" if is_condition else "group"
+            sightings.notes.append(f"{name.capitalize()} is: {by}")
+        names = [f"without {name}", f"with {name}"] if is_condition else [f"with {name}={n}" for n in names]
     cut_to_common_depth(sightings)
     return sightings, names
 
@@ -58,7 +65,7 @@ def number_groups(sightings: Sightings, by: str) -> list[str]:
     # Sorted as text, "after" would come first.
     if [str(value).lower() for value in values] in (["after", "before"], ["post", "pre"], ["new", "old"]):
         sightings.frame, values = sightings.frame.with_columns(episode=1 - pl.col(EPISODE)), values[::-1]
-    return [f"{value:g}" if isinstance(value, float) else str(value) for value in values]
+    return [f"{value:.15g}" if isinstance(value, float) else str(value) for value in values]
 
 
 def cut_to_common_depth(sightings: Sightings) -> None:

@@ -13,12 +13,26 @@ from recausal.errors import InputError, suggestion
 
 MOST_CHARACTERS, MOST_NESTING = 2000, 40
 _ALIAS = re.compile(r'(?is)(.+?)\s+as\s+(?:"([^"]+)"|(\w+))\s*')
+_LOGARITHM = re.compile(r"(?is)\s*(ln|log|log1p|log2|log10)\s*\(((?:[^(),]|\((?:[^()]|\([^()]*\))*\))*)\)\s*")
+# With any sign, currency or percent mark: a column of these is never taken for a category.
+_NUMBER = r"^[\s(+\-\u2212\p{Sc}]*[\d.,\s']*\d[\d.,]*([eE][+\-\u2212]?\d+)?[\s)\-%\p{Sc}]*$"
 
 
 def split_alias(text: str) -> tuple[str, str]:
     """The expression, and the name that reports give it: what follows a closing AS, or else the text."""
     found = _ALIAS.fullmatch(text)
     return (found[1], found[2] or found[3]) if found else (text, text)
+
+
+def logarithm(feature: str) -> tuple[str, str] | None:
+    """The function and its argument, if the feature is one logarithm."""
+    found = _LOGARITHM.fullmatch(split_alias(feature)[0])
+    return found and (found[1].lower(), found[2].strip())
+
+
+def scale_name(name: str, feature: str) -> str:
+    """What to call a feature's values. Those of "ln(votes) AS votes" are not votes."""
+    return split_alias(feature)[0].strip() if logarithm(feature) else name
 
 
 @dataclass(frozen=True)
@@ -28,7 +42,7 @@ class Expression:
 
     @classmethod
     def parse(cls, text: str, tables: Sequence[Table]) -> "Expression":
-        columns = [column for table in tables for column in table.frame.columns]
+        columns = list(dict.fromkeys(column for table in tables for column in table.frame.columns))
         alike = (column for column in columns if _spelling(column) == _spelling(text))
         if (column := text if text in columns else next(alike, None)) is not None:
             return cls(text, pl.col(column))
@@ -48,7 +62,8 @@ class Expression:
             ) from None
         for name in expr.meta.root_names():
             if fold(name) not in map(fold, columns):
-                raise InputError(f"{tables[0].name} has no column {name!r}. {suggestion(name, columns)}")
+                owner = " with ".join(table.name for table in tables)
+                raise InputError(f"{owner} has no column {name!r}. {suggestion(name, columns)}")
         return cls(text, expr)
 
     @property
@@ -90,7 +105,7 @@ def typed_column(table: Table, name: str) -> pl.Series:
     sample = sample.filter(~values.gaps(sample))
     if len(sample) and sample.str.to_lowercase().is_in(["true", "false"]).all():
         return pl.Series(name, table.numbers(column, allow_missing=True), nan_to_null=True).cast(pl.Boolean)
-    numeric = sample.str.contains(r"^\s*[+-]?[\d.,\s']*\d[\d.,]*([eE][+-]?\d+)?\s*$")
+    numeric = sample.str.contains(_NUMBER)
     if (numeric.sum() <= 0.8 * len(sample) and len(sample)) or sample.str.contains(values.DATE_LIKE).any():
         return series.alias(name)
     # Nearly all numbers, so a stray word is a fault in the file, not a sign of a category.

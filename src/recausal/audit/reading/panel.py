@@ -8,6 +8,7 @@ import polars as pl
 
 from recausal.audit.reading.columns import Column, encode
 from recausal.audit.reading.dependence import find_blocks
+from recausal.audit.reading.expressions import split_alias
 from recausal.audit.reading.request import Request
 from recausal.audit.reading.sightings import CLUSTER, EPISODE, LIST, UNSHOWN, Sightings
 from recausal.audit.surrogate.lists import Lists
@@ -84,7 +85,7 @@ def build_panel(request: Request, sightings: Sightings) -> Panel:
                     "rows. Fill it in, as "
                     f"'coalesce(comments, 0)' does, or choose the rows with {option('where')}."
                 )
-            keep(known.to_numpy()[order], f"{feature} is missing or not finite")
+            keep(known.to_numpy()[order], f"{split_alias(feature)[0]} is missing or not finite")
 
     lengths, shown = _sizes(number, rank)
     for useless, reason in (

@@ -101,7 +101,8 @@ class Request:
         words = ["recausal", "audit", self.command, *map(str, self.sources)]
         for flag, given in flags.items():
             for value in given if isinstance(given, list) else [given]:
-                words += [] if value is None else [f"--{flag.replace('_', '-')}", str(value)]
+                if value is not None and value is not False:
+                    words += [f"--{flag.replace('_', '-')}", *([] if value is True else [str(value)])]
         return " ".join(map(_quoted, words))
 
 

@@ -1,7 +1,7 @@
 """The auditor's tables as one row for each item of each list, with features computed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -60,12 +60,22 @@ def read_sightings(request: Request, by: str | None = None, *, needs_lists: bool
     common = [column for column in first.frame.columns if column in second.frame.columns]
     later = second.frame.with_columns(pl.col("list") + pl.lit(first.frame["list"].max()) + 1)
     frames = [frame.select(*common, episode=episode) for episode, frame in enumerate([first.frame, later])]
+    for role in (LIST, CLUSTER, ITEM):
+        if role in common and frames[0][role].dtype != frames[1][role].dtype:
+            frames = [frame.with_columns(_spelt(frame[role])) for frame in frames]
     whole.frame = pl.concat(frames, how="vertical_relaxed")
     whole.clock = whole.clock if TIME in common else None
     whole.notes += [note for note in second.notes if note not in whole.notes]
+    for role in (CLUSTER, TIME, ITEM):
+        if (role in first.roles) != (role in second.roles):
+            whole.notes.append(f"Only one of {listed(names)} has a column for the {role}, so it is not used.")
     for reason, rows in second.excluded.items():
         whole.exclude(reason, rows)
     return whole
+
+
+def _spelt(ids: pl.Series) -> pl.Series:
+    return (ids.cast(pl.Int64, strict=False) if ids.dtype.is_float() else ids).cast(pl.String)
 
 
 def _read_table(table: Table, request: Request, by: str | None, needs_lists: bool) -> Sightings:
@@ -98,7 +108,10 @@ def _read_table(table: Table, request: Request, by: str | None, needs_lists: boo
             if request.time is not None:
                 raise
             notes.append(f"{roles.pop(TIME)!r} is not used as the time, since not all of it can be read.")
-    frame, ranked, unknown = pl.DataFrame(columns), POSITION in roles, 0
+    if clock and clock.is_date:
+        notes.append("Times are shown in UTC, and any that name no zone are taken as UTC.")
+    sightings = Sightings(pl.DataFrame(columns), POSITION in roles, clock, roles, notes)
+    where = expressions.pop("where", None)
     from_table = [name for name in used if catalogue is None or not has_column(catalogue, name)]
     inputs = [typed_column(table, name) for name in from_table]
 
@@ -107,18 +120,33 @@ def _read_table(table: Table, request: Request, by: str | None, needs_lists: boo
             raise InputError(
                 f"A catalogue is matched by item, but {table.name} has none. Name it with {option(ITEM)}."
             )
+        filters_rows = where is not None and all(has_column(table, name) for name in where.columns)
+        needed = [*in_features, *(where.columns if where and not filters_rows else ())]
         for series in inputs:
-            if series.name in in_features and _varies(series, list_number):
+            if series.name in needed and _varies(series, list_number):
                 raise InputError(
                     f"{series.name!r} is not in {catalogue.name}, so it is unknown for items that were "
                     "not shown."
                 )
-        first, offer, row, parts, ids = candidates(table, catalogue, list_number, roles[ITEM], in_features)
-        unknown = len(table) - int(np.count_nonzero(np.bincount(row[row >= 0])))
+        sightings.ranked |= len(table) == list_number.max() + 1  # a single choice is its own order
+        if where and filters_rows:
+            # Unshown items have no values of their own in these columns, and the join is the costly step.
+            own_values = [
+                *(typed_column(table, name) for name in where.columns),
+                pl.Series("\0", list_number),
+            ]
+            kept = _filter(sightings, where, pl.DataFrame(own_values), table)
+            table, inputs = replace(table, frame=table.frame.filter(kept)), [s.filter(kept) for s in inputs]
+            where = where if any(has_column(catalogue, name) for name in where.columns) else None
+        frame = sightings.frame
+        first, offer, row, parts, ids = candidates(
+            table, catalogue, frame["list"].to_numpy(), roles[ITEM], in_features
+        )
+        known = np.count_nonzero(np.bincount(row[row >= 0]))
+        sightings.exclude("shown, but not in the catalogue", len(table) - int(known))
         rank = np.where(row >= 0, frame["rank"].to_numpy()[row], UNSHOWN).astype(np.int32)
-        ranked = ranked or len(table) == list_number.max() + 1  # a single choice is its own order
         own = np.where(row >= 0, row, first)
-        frame = frame[own].with_columns(rank=rank, item=ids.gather(offer))
+        sightings.frame = frame[own].with_columns(rank=rank, item=ids.gather(offer))
         inputs = [series.gather(own) for series in inputs]
         inputs += [typed_column(catalogue, name).gather(offer) for name in used if name not in from_table]
         notes.append(
@@ -126,26 +154,26 @@ def _read_table(table: Table, request: Request, by: str | None, needs_lists: boo
             f"{catalogue.name}."
         )
 
-    values = pl.DataFrame([*inputs, frame["list"].alias("\0list")])
-    frame = frame.with_columns(each.evaluate(values).alias(name) for name, each in expressions.items())
+    values = pl.DataFrame([*inputs, sightings.frame["list"].alias("\0list")])
+    sightings.frame = sightings.frame.with_columns(
+        each.evaluate(values).alias(name) for name, each in expressions.items()
+    )
     notes.append(
         f"Columns of {table.name}: {', '.join(f'{role} is {name!r}' for role, name in roles.items())}."
     )
-    sightings = Sightings(frame, ranked, clock, roles, notes)
-    sightings.exclude("shown, but not in the catalogue", unknown)
-    if request.where is not None:
-        if frame["where"].dtype == pl.String or (
-            frame["where"].dtype != pl.Boolean and not frame["where"].drop_nulls().is_in([0.0, 1.0]).all()
-        ):
-            raise InputError(
-                f'where={request.where!r} must be true or false for each row, as "points > 1" is.'
-            )
-        sightings.keep(frame["where"].cast(pl.Boolean).fill_null(False), f"filtered out by: {request.where}")
-        if sightings.frame.is_empty():
-            raise InputError(
-                f"No row of {table.name} meets where={request.where!r}. Text needs single quotes."
-            )
+    if where:
+        _filter(sightings, where, values, table)
     return sightings
+
+
+def _filter(sightings: Sightings, where: Expression, values: pl.DataFrame, table: Table) -> pl.Series:
+    met = where.evaluate(values)
+    if met.dtype == pl.String or (met.dtype != pl.Boolean and not met.drop_nulls().is_in([0.0, 1.0]).all()):
+        raise InputError(f'where={where.text!r} must be true or false for each row, as "points > 1" is.')
+    sightings.keep(met := met.cast(pl.Boolean).fill_null(False), f"filtered out by: {where.text}")
+    if sightings.frame.is_empty():
+        raise InputError(f"No row of {table.name} meets where={where.text!r}. Text needs single quotes.")
+    return met
 
 
 def _find_roles(
