@@ -9,6 +9,7 @@ those of `rc.simulate.ranked_lists` and `test="wald"`.
 import argparse
 
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 import recausal as rc
 
@@ -16,7 +17,11 @@ FIGURES = {
     "Figure 2: three sizes of change": ((0.3, 0.6, 1.0), range(40, 281, 40)),
     "Figure 3: the smallest change": ((0.3,), range(300, 1001, 100)),
 }
-STYLES = {"wald": "--o", "robust": "-o"}
+STYLES = {
+    "wald": {"linestyle": "--", "marker": "s", "markerfacecolor": "white"},
+    "robust": {"linestyle": "-", "marker": "o"},
+}
+NAMES = {"wald": "the paper's Wald test", "robust": "the robust test"}
 
 
 def power(toxicity, trajectories, runs):
@@ -33,22 +38,20 @@ def power(toxicity, trajectories, runs):
 
 
 def draw(figures, runs):
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    figure = Figure(figsize=(10, 4.1), layout="constrained")
+    colours = {}
     for axes, (title, (changes, sizes)) in zip(
         figure.subplots(1, len(figures), squeeze=False)[0], figures.items(), strict=True
     ):
-        for colour, toxicity in enumerate(changes):
+        for toxicity in changes:
+            colour = colours.setdefault(toxicity, f"C{len(colours)}")
             powers = [power(toxicity, size, runs) for size in sizes]
             for test, style in STYLES.items():
-                axes.plot(
-                    sizes,
-                    [each[test] for each in powers],
-                    style,
-                    color=f"C{colour}",
-                    label=f"{test}, change {toxicity}",
-                )
+                axes.plot(sizes, [each[test] for each in powers], color=colour, **style)
         axes.set(title=title, xlabel="Trajectories in each episode", ylabel="Power", ylim=(-0.03, 1.03))
-        axes.legend(loc="lower right", fontsize="small", ncols=len(changes))
+    keys = [Line2D([], [], color="black", label=NAMES[test], **style) for test, style in STYLES.items()]
+    keys += [Line2D([], [], color=c, linewidth=6, label=f"change {size}") for size, c in colours.items()]
+    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), handlelength=3.5, frameon=False)
     return figure
 
 
