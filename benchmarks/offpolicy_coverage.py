@@ -7,6 +7,7 @@ the normal interval of the same estimator on the same log, clustered where users
 import argparse
 
 import numpy as np
+import polars as pl
 from targets import finish, target
 
 import recausal as rc
@@ -70,6 +71,23 @@ def measure(name, overlap, runs, normal):
         target(f"{label}, mean width <= 1.3x normal", shown, max(ratios.values()) <= 1.3)
 
 
+def blind_spot(runs):
+    """The best item gets 4% of the target's choices, and one row of the log on average."""
+    logger, policy, rate = np.array([[0.0005, 0.6995, 0.3], [0.04, 0.4, 0.56], [0.9, 0.1, 0.1]])
+    forms = {"column": "p_new", "table": pl.DataFrame({"item": range(3), "probability": policy})}
+    for name, form in forms.items():
+        rng, hits = np.random.default_rng(0), []
+        for _ in range(runs):
+            item = rng.choice(3, 2000, p=logger)
+            log = {"item": item, "click": rng.random(2000) < rate[item]}
+            log |= {"p_logged": logger[item], "p_new": policy[item]}
+            best = rc.offpolicy(pl.DataFrame(log), target=form, estimators="snips").best
+            if best.value is not None:
+                hits.append(not best.excludes(policy @ rate))
+        shown = f"{np.mean(hits):.1%}, with a number in {len(hits) / runs:.1%} of runs"
+        print(f"Known blind spot, target as a {name}: covers {shown}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--runs", type=int, default=1000)
@@ -77,4 +95,5 @@ if __name__ == "__main__":
     for name in WORLDS:
         for overlap in OVERLAPS:
             measure(name, overlap, runs, normal)
+    blind_spot(runs)
     finish()

@@ -127,6 +127,8 @@ def test_repeating_a_users_rows_adds_no_certainty():
     log = bandit(rounds=500).log.with_row_index("user")
     once, often = (rc.offpolicy(pl.concat([log] * n), target="p_new").best for n in (1, 9))
     assert (often.low, often.high) == pytest.approx((once.low, once.high))
+    assert rc.offpolicy(log, target="p_new", user="user", cluster="user").best == once
+    assert rc.offpolicy(pl.concat([log] * 9), target="p_new", cluster="none").best.low > once.low
 
 
 def test_a_good_reward_model_is_recommended_and_a_biased_one_never():

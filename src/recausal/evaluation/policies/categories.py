@@ -12,7 +12,7 @@ from recausal.errors import InputError
 from recausal.evaluation.policies.crossfit import fitted_propensities
 from recausal.evaluation.policies.policy import Choices
 from recausal.evaluation.policies.rounds import Rounds, numbered
-from recausal.evaluation.policies.sources import is_column
+from recausal.evaluation.policies.sources import is_column, require_file
 
 
 def category_weights(
@@ -37,6 +37,7 @@ def _read_categories(rounds: Rounds, source: Any) -> tuple[Vocabulary, np.ndarra
     if is_column(rounds.table, source):
         table, ids, column = rounds.table, rounds.ids(ITEM), rounds.table.column(source)
     else:
+        require_file(rounds.table, source, "category")
         table = read_table(source, "the category table")
         key = find_roles(table, [ITEM], with_defaults(table, {ITEM: None}, rounds.roles), [ITEM])[ITEM]
         if table.frame.width != 2:

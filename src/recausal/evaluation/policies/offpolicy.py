@@ -175,7 +175,9 @@ def _result(study: Study, names: list[str]) -> PolicyValue:
             "wrong or rows were filtered out of the log"
         )
     unit, size = ("list", len(rounds) / (rounds.lists.max() + 1)) if LIST in rounds.roles else ("row", 1.0)
-    over = f"over clusters of {rounds.cluster_column!r}" if rounds.cluster_column else "over independent rows"
+    over = (
+        f"over clusters of {rounds.roles[CLUSTER]!r}" if CLUSTER in rounds.roles else "over independent rows"
+    )
     rounds.notes.append(f"Intervals are {over}, for rewards from {low:g} to {high:g}.")
     if recommended and overlap.unseen > 0.01 and rounds.max_mean == high:
         rounds.notes.append(

@@ -50,7 +50,8 @@ class Overlap:
     @property
     def excessive(self) -> bool:
         """Whether the weights average clearly more than 1, which true probabilities cannot."""
-        return self.mean_weight > 1.01 + (_CLEAR + 1) * self.mean_weight_error
+        limit = 1.01 + (_CLEAR + 1) * self.mean_weight_error
+        return self.clusters >= FEWEST_EFFECTIVE and self.mean_weight > limit
 
     @property
     def obstacle(self) -> str | None:

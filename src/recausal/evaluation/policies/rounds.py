@@ -74,14 +74,10 @@ class Rounds:
     def lists(self) -> np.ndarray:
         return numbered(self.ids(LIST))
 
-    @property
-    def cluster_column(self) -> str | None:
-        return next((self.roles[role] for role in (CLUSTER, USER, LIST) if role in self.roles), None)
-
     @cached_property
     def cluster(self) -> np.ndarray | None:
         """None if rows are independent."""
-        return None if self.cluster_column is None else numbered(self.table.ids(self.cluster_column))
+        return numbered(self.ids(CLUSTER)) if CLUSTER in self.roles else None
 
     @cached_property
     def features(self) -> sparse.csr_array:
@@ -105,6 +101,7 @@ def read_rounds(
     max_mean: float | None,
 ) -> Rounds:
     given = dict(given)
+    cluster = given.pop(CLUSTER)  # It may be a column that has another role too.
     if given[REWARD] is None:
         taken = [table.column(name) for name in given.values() if name and name != "none"]
         try:
@@ -115,6 +112,10 @@ def read_rounds(
     actions = [c for c in table.frame.columns if fold(c) in _ACTIONS and c not in roles.values()]
     if ITEM not in roles and given[ITEM] is None and len(actions) == 1:
         roles[ITEM] = actions[0]
+    if cluster is None:
+        cluster = roles.get(USER) or roles.get(LIST)
+    if cluster and cluster != "none":
+        roles[CLUSTER] = table.column(cluster)
     context = [table.column(column) for column in context]
     for role in (REWARD, ITEM, PROPENSITY):
         if roles.get(role) in context:

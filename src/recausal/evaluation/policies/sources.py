@@ -27,6 +27,15 @@ def is_column(table: Table, source: Any) -> bool:
     )
 
 
+def require_file(table: Table, source: Any, what: str, *words: str) -> None:
+    """Refuse text that names no column and looks like no file, as it is a mistyped column or word."""
+    if isinstance(source, str) and not Path(source).suffix and not Path(source).exists():
+        raise InputError(
+            f"{option(what)} is {source!r}, which is neither a column of {table.name} nor a file. "
+            f"{suggestion(source, [*table.frame.columns, *words])}"
+        ) from None
+
+
 def read_policy(
     rounds: Rounds, source: Any, what: str, temperature: float | None = None, cascade: bool = False
 ) -> Policy:
@@ -59,11 +68,7 @@ def _meant(table: Table, source: Any, what: str) -> Any:
         try:
             return float(source)
         except ValueError:
-            if not Path(source).suffix and not Path(source).exists():
-                raise InputError(
-                    f"{option(what)} is {source!r}, which is neither a column of {table.name} nor a file. "
-                    f"{suggestion(source, [*table.frame.columns, 'uniform'])}"
-                ) from None
+            require_file(table, source, what, "uniform")
     return load(source) if is_model_file(source) else read_table(source)
 
 

@@ -58,7 +58,8 @@ def read_wide(rounds: Rounds, source: str | np.ndarray, what: str) -> Wide:
         if source.ndim != 2 or len(source) != len(table) or source.dtype.kind not in "fiub":
             raise InputError(
                 f"The {what} array has shape {source.shape} and type {source.dtype}. Give numbers, with "
-                f"a row for each of the {len(table):,} rows of {table.name} and a column for each item."
+                f"a row for each of the {len(table):,} rows of {table.name} and a column for each item. "
+                "One number for each row belongs in a column of the table."
             )
         items, name = Vocabulary.of(pl.int_range(source.shape[1], eager=True)), f"the {what} array"
 
