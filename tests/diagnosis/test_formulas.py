@@ -86,3 +86,11 @@ def test_concentration_overlap_and_balance_by_hand():
     assert [each.value for each in result["propensities"].estimates.values()] == pytest.approx([1, 0])
     effective = 100**2 / (16 * 1.25**2 + 4 * 20**2) / 20
     assert result["overlap"].estimates["effective share of rows"].value == pytest.approx(effective)
+
+
+@pytest.mark.parametrize("tiny", [1e-7, 1e-300])
+def test_one_row_with_next_to_no_chance_is_a_lack_of_overlap(tiny):
+    log = pl.DataFrame({"item": np.arange(2000) % 10, "propensity": [tiny] + [0.1] * 1999})
+    check = rc.diagnose(log)["overlap"]
+    assert check.found
+    assert "2,000 rows are worth only 1." in check.sentence

@@ -94,7 +94,8 @@ class Diagnosis(Result):
         if measured := [(name, *each) for name, check in others.items() for each in check.estimates.items()]:
             blocks.append(Grid(["check", "measure", "estimate (95% interval)"], measured))
         log = self._case.log
-        size = ", ".join(map(counted, map(len, (log, log.users, log.items)), ("row", "user", "item")))
+        counts = {"row": len(log), "user": len(log.users), "item": len(log.items)}
+        size = ", ".join(counted(count, noun) for noun, count in counts.items())
         return [*blocks, Heading("Data"), Notes([f"{size}.", *self.notes])]
 
     def to_frame(self) -> Any:

@@ -92,5 +92,11 @@ def ratio(logarithm: Estimate) -> Estimate:
     return logarithm.map(lambda x: float(np.exp(min(x, 700))))
 
 
+def not_negative(estimate: Estimate) -> Estimate:
+    """Removing chance's part can overshoot 0. The interval then moves up whole, and keeps its reach."""
+    lift = max(-(estimate.value or 0.0), 0.0)
+    return estimate.map(lambda x: max(x + lift, 0.0))
+
+
 def share(estimate: Estimate) -> Estimate:
-    return estimate.map(lambda x: min(max(x, 0.0), 1.0))
+    return not_negative(estimate).map(lambda x: min(x, 1.0))

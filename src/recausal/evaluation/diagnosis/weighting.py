@@ -12,7 +12,7 @@ from recausal.propensity.weights import Propensities, PropensityModel
 @dataclass(frozen=True)
 class Weighting:
     weight: np.ndarray
-    """Unclipped. It is 0 on a pair's further rows, where the probability is that of the pair."""
+    """It is 0 on a pair's further rows, where the probability is that of the pair."""
     model: PropensityModel
     per_round: bool
     """Whether the probabilities are of an item in a slot, not of a pair being in the log."""
@@ -21,7 +21,9 @@ class Weighting:
     @classmethod
     def of(cls, case: Case, propensities: Propensities, model: PropensityModel) -> "Weighting":
         log = case.log
-        weight = 1 / propensities.of(model, slice(None), case.random.outcome if case.random else None)
+        chance = propensities.of(model, slice(None), case.random.outcome if case.random else None)
+        # Beside a still larger weight, the others' sum of squares would be lost to rounding.
+        weight = 1 / np.maximum(chance, max(1e-7 * chance.mean(), 1e-50))
         if model != "logged":
             return cls(weight * case.opens_pair, model, False, f"estimated propensities ({model} model)")
         per_round = log.exposure is None

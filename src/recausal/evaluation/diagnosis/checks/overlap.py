@@ -23,8 +23,10 @@ def overlap(case: Case, weighting: Weighting) -> Check:
         f"Some items had so little chance to appear that, weighted by the {weighting.name}, "
         f"{len(held):,} rows are worth only {float(effective) * len(held):,.0f}."
     )
+    # This log's weights are known exactly. The interval is for other logs, and one huge weight widens it.
+    lost = effective.map(lambda _: 1 - float(effective))
     return Check.of(
-        [(Effect(effective.map(lambda x: 1 - x), 1 - LEAST_EFFECTIVE), sentence)],
+        [(Effect(lost, 1 - LEAST_EFFECTIVE), sentence)],
         f"Weighted by the {weighting.name}, the rows keep {float(effective):.0%} of their worth.",
         estimates={"effective share of rows": share(effective)},
         plot=Lines(

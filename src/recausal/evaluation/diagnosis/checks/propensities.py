@@ -10,7 +10,7 @@ import numpy as np
 from recausal.data.roles import EXPOSURE, option
 from recausal.evaluation.diagnosis.case import Case
 from recausal.evaluation.diagnosis.jackknife import jackknife
-from recausal.evaluation.diagnosis.verdict import Check, Effect, Remedy, dots, ratio
+from recausal.evaluation.diagnosis.verdict import Check, Effect, Remedy, dots, not_negative, ratio
 from recausal.evaluation.diagnosis.weighting import Weighting, weighted_method
 from recausal.report.blocks import Lines, Series
 from recausal.stats.estimate import Estimate
@@ -71,7 +71,7 @@ def propensities(case: Case, weighting: Weighting) -> Check:
     return Check.of(
         findings,
         f"The {weighting.name} {'are calibrated and ' * logged}balance popular and rare items.",
-        estimates={"weight, over what it should be": ratio(level), "BMSE": bmse.map(lambda x: max(x, 0.0))},
+        estimates={"weight, over what it should be": ratio(level), "BMSE": not_negative(bmse)},
         plot=Lines(
             "Share of the log, by popularity",
             {
