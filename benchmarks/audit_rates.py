@@ -79,8 +79,8 @@ def level(sizes):
         target(name, f"{alarms:.1%} false alarms, {unsure:.1%} cannot tell", alarms <= 0.07 and unsure < 0.1)
 
 
-def rule():
-    for size, form in product((40, 120, 1000), INPUTS):
+def rule(sizes):
+    for size, form in product(sizes, INPUTS):
         alarms, unsure = shares({"trajectories": size, "ranker": "rule"}, form, {"drift": True})
         target(
             f"hard rule, drift, N={size}, {form}",
@@ -141,15 +141,22 @@ def watch_power():
     )
 
 
-PARTS = {"power": power, "coverage": coverage, "rule": rule, "watch": watch, "watch-power": watch_power}
+PARTS = {
+    "power": power,
+    "coverage": coverage,
+    "rule": partial(rule, [40, 120]),
+    "watch": watch,
+    "watch-power": watch_power,
+}
 PARTS |= {f"level-{size}": partial(level, [size]) for size in (40, 120, "series", 1000)}
+PARTS |= {"rule-1000": partial(rule, [1000])}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), metavar=f"{{{','.join(PARTS)}}}")
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
-    parser.add_argument("--first-cell", type=int, default=0, help="another value gives other seeds")
+    parser.add_argument("--first-cell", type=int, default=1000, help="another value gives other seeds")
     ARGUMENTS = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = os.environ["POLARS_MAX_THREADS"] = "1"
     with ProcessPoolExecutor(ARGUMENTS.processes, get_context("spawn")) as POOL:

@@ -17,7 +17,7 @@ from recausal.audit.surrogate.sandwich import by_cluster
 
 _FLIPS, _MOST_FLIPPED = 1999, 500
 _CAUTION = (1.15, 1.5)
-_FEW_CLUSTERS, _MOST_CELLS = 100, 30_000_000
+_FEW_CLUSTERS, _MOST_CELLS = 600, 30_000_000
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Splitter:
         # Shrunken terms may hide a little of the truth, which adds variance. And a surrogate that fits
         # every list leaves residuals too small to go by, so the model's own variance is a floor.
         hidden = self.penalty @ explained**2
-        variance = np.maximum(np.sum(scores**2, axis=0) + hidden / 3, information / 3)
+        variance = np.maximum(np.sum(scores**2, axis=0) + hidden / 6, information / 4)
         # Flipping signs is a little bold with shrunken residuals. Widening the variance would mend that,
         # but with few clusters it would also put any verdict out of reach, so p-values are raised instead.
         shrunken = np.sum(restored**2, axis=0) / np.maximum(np.sum(scores**2, axis=0), 1e-300)
