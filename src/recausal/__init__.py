@@ -12,6 +12,8 @@ _HOMES = {
     "Recommender": "recausal.models.recommender",
     "list_methods": "recausal.methods.registry",
     "evaluate": "recausal.evaluation.evaluate",
+    "diagnose": "recausal.evaluation.diagnosis.diagnose",
+    "offpolicy": "recausal.evaluation.policies.offpolicy",
     "Estimate": "recausal.stats.estimate",
     "split": "recausal.data.splits",
     "read_dataset": "recausal.data.datasets",

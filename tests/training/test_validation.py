@@ -9,8 +9,9 @@ from scipy.stats import spearmanr
 
 import recausal as rc
 from recausal.data.log import read_log
+from recausal.data.random_sample import read_random
 from recausal.models.factors import Factors, stacked
-from recausal.training.evidence import Evidence, read_random
+from recausal.training.evidence import Evidence
 from recausal.training.folds import CHECK, HeldOut, divide
 from recausal.training.judges import DiscountedHits, RankCorrelation
 from recausal.training.rescaling import Rescaling

@@ -34,7 +34,9 @@ CHANGE_LIMITS = (
 
 
 def check_number(name: str, value: object, low: float, high: float) -> None:
-    if value is not None and not (isinstance(value, Real) and low <= float(value) <= high):
+    if (value is not None or name == "alpha") and not (
+        isinstance(value, Real) and low <= float(value) <= high
+    ):
         raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
 
 

@@ -1,6 +1,8 @@
 """Worlds with a known truth."""
 
+from recausal.simulate.bandits import Bandit, bandit
+from recausal.simulate.feeds import feed
 from recausal.simulate.rankers import ranked_lists
 from recausal.simulate.shops import Shop, shop
 
-__all__ = ["Shop", "ranked_lists", "shop"]
+__all__ = ["Bandit", "Shop", "bandit", "feed", "ranked_lists", "shop"]

@@ -8,7 +8,6 @@ import numpy as np
 
 from recausal.data.ids import Vocabulary
 from recausal.data.log import Log
-from recausal.data.random_sample import read_random as read_random
 from recausal.data.tables import TableLike
 from recausal.methods.method import TrainingSet
 from recausal.models.objective import Rows

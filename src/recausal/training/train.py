@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from recausal.data.log import read_log
+from recausal.data.random_sample import read_random
 from recausal.data.tables import TableLike
 from recausal.errors import InputError
 from recausal.models.recommender import Recommender
@@ -13,7 +14,7 @@ from recausal.report import progress as meters
 from recausal.training.assembly import assemble
 from recausal.training.candidates import check_names, check_request, checked_values, line_up
 from recausal.training.choice import Choice, choose
-from recausal.training.evidence import Evidence, read_random, read_side
+from recausal.training.evidence import Evidence, read_side
 
 
 def train(
