@@ -21,7 +21,8 @@ def evaluate(
             "--metric",
             "--metrics",
             metavar="NAME",
-            help="auc, uauc, ndcg@K, recall@K, precision@K, rmse or mae. Repeatable. Default: all that fit.",
+            help="auc, uauc, ndcg@K, dcg@K, recall@K, precision@K, rmse, mae, calibration, coverage@K, "
+            "gini@K, cp@K, cdcg, car, uplift@K or uplift-snips@K. Repeatable. Default: the usual ones.",
         ),
     ] = None,
     positive: Annotated[
@@ -34,6 +35,43 @@ def evaluate(
         str | None,
         typer.Option(metavar="test|all", help="Rank each user's own test items, or all items."),
     ] = None,
+    versus: Annotated[
+        list[Path] | None, options.file_option("Another model or table to compare with. Repeatable.")
+    ] = None,
+    exposure: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SOURCE",
+            help="Each pair's chance of being logged: a column, a file, raked, naive-bayes, popularity, "
+            "logistic, low-rank or none. Default: a column `exposure`, or raked with --random.",
+        ),
+    ] = None,
+    holdout: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="The share of the log that the test is.")
+    ] = None,
+    random: Annotated[
+        Path | None, options.file_option("Outcomes of randomly shown items, to learn the exposure from.")
+    ] = None,
+    estimator: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Which leads: naive, eib, ips, snips, dr, mrdr, stable-dr, mr or tdr."
+        ),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Break down by popularity or a column. Repeatable."),
+    ] = None,
+    user_features: options.UserFeatures = None,
+    item_features: options.ItemFeatures = None,
+    treated: Annotated[
+        str | None, options.column_option("whether the item was recommended, for uplift")
+    ] = None,
+    propensity: Annotated[str | None, options.column_option("the chance of that")] = None,
+    clip: Annotated[
+        float, typer.Option(metavar="X", help="A floor for that chance and its complement.")
+    ] = 0.0,
+    seed: options.Seed = 0,
     repeat: options.Repeat = False,
     kind: options.Kind = None,
     columns: options.Columns = None,
@@ -44,20 +82,33 @@ def evaluate(
     json: options.Json = False,
     report: options.Report = None,
 ) -> None:
-    """Measure a model, or a table of scores, on held-out data.
+    """Measure or compare models, or tables of scores, on held-out data.
 
     Example: recausal evaluate shop.model test.csv --metric ndcg@5 --metric auc --positive 4
     """
-    check_outputs(report, inputs=[model_or_scores, test])
+    models = [model_or_scores, *(versus or ())]
+    tables = [random, user_features, item_features, Path(exposure) if exposure else None]
+    check_outputs(report, inputs=[*models, test, *filter(None, tables)])
     from recausal.evaluation.evaluate import evaluate
 
     result = evaluate(
-        model_or_scores,
+        models if versus else model_or_scores,
         test,
         metrics=options.names(",".join(metrics)) if metrics else None,
         positive=positive,
         test_is_random=test_is_random,
         among=among,
+        exposure=exposure,
+        holdout=holdout,
+        random=random,
+        estimator=estimator,
+        by=by or (),
+        user_features=user_features,
+        item_features=item_features,
+        treated=treated,
+        propensity=propensity,
+        clip=clip,
+        seed=seed,
         repeat=repeat,
         kind=kind,
         columns=options.names(columns),

@@ -1,11 +1,12 @@
-"""Measure a model, or a table of its scores, on a test log."""
+"""Measure models, or tables of their scores, on a test log."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,10 +25,15 @@ from recausal.data.roles import (
 )
 from recausal.data.tables import Table, TableLike, fold, read_table
 from recausal.errors import InputError, suggestion
-from recausal.evaluation.metrics import ERRORS, Metric
+from recausal.evaluation.bench import Bench
+from recausal.evaluation.comparison import Comparison
+from recausal.evaluation.correction.exposure import read_exposure
+from recausal.evaluation.estimators import ESTIMATORS
+from recausal.evaluation.groups import read_groups
+from recausal.evaluation.metrics import UPLIFT, Metric
 from recausal.evaluation.rankers import ModelRanker, Ranker, TableRanker
-from recausal.evaluation.result import Evaluation
 from recausal.evaluation.trial import Trial
+from recausal.evaluation.uplift import read_treatments
 
 if TYPE_CHECKING:
     from recausal.models.recommender import Recommender
@@ -36,13 +42,24 @@ AMONG = ("test", "all")
 
 
 def evaluate(
-    model_or_scores: Recommender | TableLike,
+    model_or_scores: Recommender | TableLike | Sequence[Any] | Mapping[str, Any],
     test: TableLike,
     *,
     metrics: str | Iterable[str] | None = None,
     positive: float | None = None,
     test_is_random: bool | None = None,
     among: str | None = None,
+    exposure: TableLike | None = None,
+    holdout: float | None = None,
+    random: TableLike | None = None,
+    estimator: str | None = None,
+    by: str | Iterable[str] = (),
+    user_features: TableLike | None = None,
+    item_features: TableLike | None = None,
+    treated: str | None = None,
+    propensity: str | None = None,
+    clip: float = 0.0,
+    seed: int = 0,
     kind: str | None = None,
     columns: Sequence[str] | None = None,
     user: str | None = None,
@@ -50,27 +67,45 @@ def evaluate(
     outcome: str | None = None,
     time: str | None = None,
     repeat: bool = False,
-) -> Evaluation:
+) -> Any:
     """Metrics with 95% intervals over users; `result["ndcg@5"]` is an `Estimate`.
+
+    Returns an `Evaluation`, or for a list or dict of models a `Comparison`.
 
     Args:
         model_or_scores: A model, the path of its file, or a table of user, item and score (or rank).
         test: A log that the model was not trained on. `kind`, `columns` and the roles describe it.
-        metrics: Any of auc, uauc, ndcg@k, recall@k, precision@k, rmse and mae. By default, those that fit.
+        metrics: Any of auc, uauc, ndcg@k, dcg@k, recall@k, precision@k, rmse, mae, calibration, coverage@k,
+            gini@k, cp@k, cdcg, car, uplift@k and uplift-snips@k. By default, the usual ones that fit.
         positive: The lowest outcome that counts as a like. By default 1 for 0/1 outcomes, 4 for 1 to 5.
         test_is_random: Whether the test's items were shown uniformly at random. By default, whether it
             has a column `is_rand` that is always 1.
         among: "test" ranks each user's own test items, "all" the model's catalogue or the table's lists.
             By default "test", unless the test has no negatives or the table holds top-k lists.
+        exposure: Each pair's chance of being logged: a column of the test, a table, or a propensity model
+            ("raked", "naive-bayes", "popularity", "logistic", "low-rank"). By default a column `exposure`,
+            or else "raked" if there is a `random` sample. "none" corrects nothing.
+        holdout: The share of the log that the test is, if the exposure is that of the whole log.
+        random: Outcomes of randomly shown items, for "raked" and "naive-bayes".
+        estimator: Which corrected figure leads. By default "dr" where it can be had, else "snips" or "ips".
+        by: Break down by "popularity", or by columns of the test, `user_features` or `item_features`.
+        treated, propensity: For uplift, the columns of whether an item was recommended and of that chance.
+        clip: For uplift, the least that a chance or its complement is taken to be.
         repeat: Keep the items that a user had in training in the catalogue.
     """
     asked = None if metrics is None else _parse_metrics(metrics)
     if among is not None and among not in AMONG:
         raise InputError(f"{option('among')} cannot be {among!r}. {suggestion(str(among), AMONG)}")
-    model = _as_model(model_or_scores)
+    if estimator is not None and estimator not in ESTIMATORS:
+        raise InputError(
+            f"There is no estimator {estimator!r}. {suggestion(str(estimator).lower(), ESTIMATORS)}"
+        )
+    several = isinstance(model_or_scores, Mapping | list | tuple)
+    sources: dict[str, Any] = _named(model_or_scores) if several else {"scores": model_or_scores}
+    models = {name: _as_model(source) for name, source in sources.items()}
     table = read_table(test, "test", columns=columns)
     roles = {USER: user, ITEM: item, OUTCOME: outcome, TIME: time}
-    if model is not None:
+    if (model := next((each for each in models.values() if each is not None), None)) is not None:
         roles = with_defaults(table, roles, model.roles)
         if model.kind != "events" and OUTCOME in model.roles and roles[OUTCOME] == model.roles[OUTCOME]:
             kind = kind or model.kind
@@ -83,30 +118,68 @@ def evaluate(
         if positive is not None:
             notes.append(f"The test has no outcomes, so {option('positive')} is ignored: every row counts.")
         positive = None
-    elif asked is None or any(metric.family not in ERRORS for metric in asked):
+    elif asked is None or any(metric.needs_positives for metric in asked):
         positive = _threshold(log, log.outcome, positive)
         relevant = log.outcome >= positive
         notes.append(f"A row is positive if its outcome is at least {positive:g}; see {option('positive')}.")
 
-    ranker: Ranker
-    if model is None:
-        ranker = TableRanker(read_table(model_or_scores, "scores"), log)  # type: ignore[arg-type]
-    else:
-        ranker = ModelRanker(model, log, repeat=repeat)
+    rankers: list[Ranker] = [
+        TableRanker(read_table(sources[name], name), log, repeat=repeat)
+        if each is None
+        else ModelRanker(each, log, repeat=repeat)
+        for name, each in models.items()
+    ]
+    is_random = _flagged_random(table) if test_is_random is None else bool(test_is_random)
+    if is_random and exposure is None and random is None:
+        exposure = "none"
+    features = {USER: user_features, ITEM: item_features}
+    chances = read_exposure(
+        exposure, table, log, rankers, holdout=holdout, random=random, features=features, seed=seed
+    )
+    if chances is None and estimator not in (None, "naive"):
+        raise InputError(f"The estimator {estimator!r} needs {option(EXPOSURE)} or {option('random')}.")
+    causal = treated is not None or any(metric.family in UPLIFT for metric in asked or ())
+    beyond_test = all(ranker.has_catalogue or ranker.counts["listed_outside_test"] for ranker in rankers)
+    bench = Bench(
+        test=log,
+        relevant=relevant,
+        positive=positive,
+        test_is_random=is_random,
+        exposure=chances,
+        estimator=estimator,
+        corrected_among=among or ("all" if beyond_test else "test"),
+        treatments=read_treatments(table, log, treated, propensity, clip) if causal else None,
+        groups={
+            name: read_groups(name, table, log, features, rankers[0].popularity)
+            for name in ([by] if isinstance(by, str) else by or ())
+        },
+        notes=notes,
+        seed=seed,
+    )
     # Where every test item is a positive, any order of them is perfect.
     no_negatives = log.outcome is None or (positive is not None and relevant.all())
-    trial = Trial(ranker, log, relevant, among or ("all" if no_negatives or ranker.holds_lists else "test"))
-    chosen = asked or trial.default_metrics()
-    return Evaluation(
-        measurements={metric: trial.measure(metric) for metric in chosen},
-        among=trial.among,
-        protocol=trial.protocol(chosen),
-        positive=positive,
-        test_is_random=_flagged_random(table) if test_is_random is None else bool(test_is_random),
-        counts=trial.counts(chosen),
-        notes=notes + trial.notes(chosen),
-        plots=trial.plots(chosen),
+    among = among or ("all" if no_negatives or any(ranker.holds_lists for ranker in rankers) else "test")
+    trials = [Trial(ranker, log, relevant, among) for ranker in rankers]
+    chosen = asked or bench.default_metrics(trials)
+    results = {name: bench.run(trial, chosen) for name, trial in zip(sources, trials, strict=True)}
+    return Comparison(results) if several else results["scores"]
+
+
+def _named(sources: Any) -> dict[str, Any]:
+    """Files are called by their names, and anything else by its place."""
+    if len(sources) < 2:
+        raise InputError("A comparison needs at least two models. Give one alone without a list or dict.")
+    if isinstance(sources, Mapping):
+        return {str(name): source for name, source in sources.items()}
+    places = [f"model {at + 1}" for at in range(len(sources))]
+    paths = [
+        str(each) if isinstance(each, str | PathLike) else place
+        for each, place in zip(sources, places, strict=True)
+    ]
+    names = next(
+        each for each in ([Path(path).name for path in paths], paths, places) if len(set(each)) == len(each)
     )
+    return dict(zip(names, sources, strict=True))
 
 
 def _parse_metrics(metrics: str | Iterable[str]) -> list[Metric]:

@@ -1,12 +1,19 @@
 """The metrics and how they are spelt."""
 
+import math
 import re
 from dataclasses import dataclass
 
+import numpy as np
+
 from recausal.errors import InputError, suggestion
 
-TOP_K = ("ndcg", "recall", "precision")
+TOP_K = ("ndcg", "recall", "precision", "dcg")
 ERRORS = ("rmse", "mae")
+SPREAD = ("coverage", "gini")
+UPLIFT = ("cp", "cdcg", "car", "uplift", "uplift-snips")
+CORRECTABLE = ("dcg", "precision", "recall", *ERRORS, "calibration")  # made of sums over pairs
+_CUT = (*TOP_K, *SPREAD, "cp", "uplift", "uplift-snips")
 _LABELS = {
     "auc": "AUC",
     "uauc": "per-user AUC",
@@ -15,8 +22,18 @@ _LABELS = {
     "precision": "precision",
     "rmse": "RMSE",
     "mae": "MAE",
+    "dcg": "DCG",
+    "calibration": "calibration error",
+    "coverage": "coverage",
+    "gini": "Gini",
+    "cp": "CP",
+    "cdcg": "CDCG",
+    "car": "CAR",
+    "uplift": "Uplift",
+    "uplift-snips": "UpliftSNIPS",
 }
 _ALIASES = {"userauc": "uauc", "peruserauc": "uauc", "gauc": "uauc", "rocauc": "auc"}
+_ALIASES |= {"upliftsnips": "uplift-snips", "ece": "calibration"}
 
 
 @dataclass(frozen=True)
@@ -32,9 +49,9 @@ class Metric:
         family = re.sub("[_-]", "", family)
         family = _ALIASES.get(family, family)
         if family not in _LABELS:
-            known = [f"{each}@{depth or 10}" if each in TOP_K else each for each in _LABELS]
+            known = [f"{each}@{depth or 10}" if each in _CUT else each for each in _LABELS]
             raise InputError(f"There is no metric {name!r}. {suggestion(str(name).lower(), known)}")
-        if family not in TOP_K:
+        if family not in _CUT and not (at and family == "cdcg"):
             if at:
                 raise InputError(f"The metric {name!r} has no cut-off. Write {family!r}.")
             return cls(family)
@@ -46,6 +63,24 @@ class Metric:
     def label(self) -> str:
         """The name as it is written in prose."""
         return str(self).replace(self.family, _LABELS[self.family])
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.family in (*ERRORS, "calibration", "gini", "car")
+
+    @property
+    def needs_positives(self) -> bool:
+        return self.family in (*TOP_K, "auc", "uauc")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        if self.family == "dcg":
+            summed = min(self.k, 10_000)  # no later place is worth more than the last of these
+            worth = 1 / np.log2(np.arange(summed) + 2)
+            return 0, float(worth.sum() + (self.k - summed) * worth[-1])
+        if self.family in UPLIFT:
+            return -math.inf, math.inf
+        return 0, math.inf if self.family in (*ERRORS, "calibration") else 1
 
     def __str__(self) -> str:
         return f"{self.family}@{self.k}" if self.k else self.family

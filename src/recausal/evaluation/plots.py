@@ -10,17 +10,22 @@ MOST_BINS = 10
 ROWS_PER_BIN = 10
 
 
+def score_bins(score: np.ndarray) -> np.ndarray:
+    """Each row's bin, of equally many rows where ties allow."""
+    bins = min(len(score) // ROWS_PER_BIN, MOST_BINS)
+    return np.searchsorted(np.quantile(score, np.arange(1, bins) / bins), score)
+
+
 def outcome_by_score(
     user: np.ndarray, score: np.ndarray, outcome: np.ndarray, *, on_scale: bool
 ) -> list[Block]:
     """The mean outcome in bins of equally many rows. No plot if there are too few rows or scores."""
-    bins = min(len(score) // ROWS_PER_BIN, MOST_BINS)
-    if bins < 2:
+    if len(score) < 2 * ROWS_PER_BIN:
         return []
-    bin_of = np.searchsorted(np.quantile(score, np.arange(1, bins) / bins), score)
+    bin_of = score_bins(score)
     bounds = (float(outcome.min()), float(outcome.max()))
     points = []
-    for each in range(bins):
+    for each in range(bin_of.max() + 1):
         rows = np.flatnonzero(bin_of == each)
         mean = mean_estimate(outcome[rows], clusters=user[rows], bounds=bounds)
         if mean.value is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ from recausal.data.sorting import pair_starts
 from recausal.data.tables import Table
 from recausal.errors import InputError
 from recausal.evaluation.catalogue import place_in_catalogue
+from recausal.evaluation.lists import Lists, top_of_catalogue
+from recausal.evaluation.pairs import PairValues
 from recausal.evaluation.ranking import Placement, place
 
 if TYPE_CHECKING:
@@ -34,6 +37,7 @@ class ModelRanker:
 
     def __init__(self, model: Recommender, test: Log, *, repeat: bool) -> None:
         self.model, self.test, self.repeat = model, test, repeat
+        self.users, self.items, self.omits_training = model.users, model.items, not repeat
         self.user_rows = _rows_of(test.users, model.users, "test user")
         self.item_rows = _rows_of(test.items, model.items, "test item")
         self.on_outcome_scale = model.on_outcome_scale
@@ -51,7 +55,24 @@ class ModelRanker:
     @cached_property
     def scores(self) -> np.ndarray:
         """One per test row."""
-        return self.model.score_rows(self.user_rows[self.test.user], self.item_rows[self.test.item])
+        return self.score(self.test.user, self.test.item)
+
+    @property
+    def popularity(self) -> np.ndarray:
+        """Of each test item: how many users had it in training."""
+        return np.bincount(self.model.seen.indices, minlength=len(self.items) + 1)[self.item_rows]
+
+    def score(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+        return self.model.score_rows(self.user_rows[user], self.item_rows[item])
+
+    def lists(self, k: int) -> Lists:
+        """Items that the test lacks are numbered after its own."""
+        found = top_of_catalogue(self.model, self.user_rows, k, repeat=self.repeat)
+        ids = self.items.ids()
+        return replace(found, item=self.test.items.extended(ids).rows(ids)[found.item])
+
+    def seen_from(self, test: Log) -> ModelRanker:
+        return ModelRanker(self.model, test, repeat=self.repeat)
 
     def place_among_all(self, user: np.ndarray, item: np.ndarray) -> Placement:
         """Where the test's distinct relevant pairs stand in the catalogue."""
@@ -64,7 +85,8 @@ class TableRanker:
     has_catalogue = False
     all_items = "the user's list in the table, where an item that is not a positive of the test is a miss"
 
-    def __init__(self, table: Table, test: Log) -> None:
+    def __init__(self, table: Table, test: Log, *, repeat: bool = False) -> None:
+        self.table, self.test, self.repeat = table, test, repeat
         roles = find_roles(table, (USER, ITEM), with_defaults(table, {USER: None, ITEM: None}, test.roles))
         roles = find_roles(table, (USER, ITEM, SCORE), roles)
         if SCORE not in roles:
@@ -76,35 +98,22 @@ class TableRanker:
             )
         column = roles.get(SCORE) or roles[RANK]
         score = table.numbers(column) if SCORE in roles else -table.numbers(column)
-        user_ids, item_ids = table.ids(roles[USER]), table.ids(roles[ITEM])
-        user, items = test.users.rows(user_ids), Vocabulary.of(item_ids)
+        self._user_ids, item_ids = table.ids(roles[USER]), table.ids(roles[ITEM])
+        user, self.items = test.users.rows(self._user_ids), Vocabulary.of(item_ids)
         if user.max() < 0:
-            _rows_of(test.users, Vocabulary.of(user_ids), "test user")
-        _rows_of(test.items, items, "test item")
-        item = test.items.extended(items.ids()).rows(item_ids)
+            _rows_of(test.users, self.users, "test user")
+        _rows_of(test.items, self.items, "test item")
+        item = test.items.extended(self.items.ids()).rows(item_ids)
+        self.score = PairValues.read(table, column, {USER: user, ITEM: item}, score, -np.inf)
+        self._users = self.score.user
 
-        self._width = len(test.items) + len(items)
-        rows = np.flatnonzero(user >= 0)
-        key = self._key(user[rows], item[rows])
-        order = np.argsort(key)
-        key, rows = key[order], rows[order]
-        first = np.diff(key, prepend=-1) > 0
-        if (clash := ~first & (np.diff(score[rows], prepend=0) != 0)).any():
-            at = int(clash.argmax())
-            earlier, later = sorted(rows[at - 1 : at + 1])
-            problem = f"gives the pair at {table.place(earlier)} more than one score. Keep one row per pair."
-            raise table.error(column, later, problem)
-        # A last entry that matches nothing lets every look-up land inside the arrays.
-        self._keys = np.append(key[first], np.iinfo(np.int64).max)
-        self._scores = np.append(score[rows[first]], -np.inf)
-        self._users = user[rows[first]]
-
-        self.scores = self._scores[self._find(test.user, test.item)]
+        self.scores = self.score(test.user, test.item)
         scored, lengths = self.scores > -np.inf, np.bincount(self._users, minlength=len(test.users))
         pairs = pair_starts(test.user, test.item)
         outside = len(self._users) - int(np.sum(scored & pairs))
         self.covers_test = bool(scored.sum() >= max(FULL_COVERAGE * np.sum(lengths[test.user] > 0), 1))
         self.holds_lists = outside > 0 and not self.covers_test
+        self.omits_training = self.holds_lists and not repeat
         self.longest_list = int(lengths.max())
         self.on_outcome_scale = self.comparable_across_users = SCORE in roles
         self.counts = {
@@ -119,25 +128,33 @@ class TableRanker:
             "A table does not show whether its model was trained on any of the test's pairs.",
         ]
 
+    @cached_property
+    def users(self) -> Vocabulary:
+        return Vocabulary.of(self._user_ids)
+
+    @property
+    def popularity(self) -> np.ndarray:
+        """Of each test item: its rows in the test, as a table does not show the training data."""
+        return np.bincount(self.test.item)
+
+    def lists(self, k: int) -> Lists:
+        """Items that the test lacks are numbered after its own."""
+        return Lists.top(self.score.user, self.score.item, self.score.values, k)
+
+    def seen_from(self, test: Log) -> TableRanker:
+        return TableRanker(self.table, test, repeat=self.repeat)
+
     def place_among_all(self, user: np.ndarray, item: np.ndarray) -> Placement:
         """Where the test's distinct relevant pairs stand in their users' lists."""
-        at = self._find(user, item)
-        relevant = np.zeros(len(self._keys), dtype=bool)
+        at = self.score.find(user, item)
+        relevant = np.zeros(len(self._users) + 1, dtype=bool)
         relevant[at] = True
         unlisted = user[at < 0]
         return place(
             np.append(self._users, unlisted),
-            np.append(self._scores[:-1], np.full(len(unlisted), -np.inf)),
+            np.append(self.score.values, np.full(len(unlisted), -np.inf)),
             np.append(relevant[:-1], np.ones(len(unlisted), dtype=bool)),
         )
-
-    def _key(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-        return user.astype(np.int64) * self._width + item
-
-    def _find(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-        key = self._key(user, item)
-        at = np.searchsorted(self._keys, key)
-        return np.where(self._keys[at] == key, at, -1)
 
 
 Ranker = ModelRanker | TableRanker

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from recausal.evaluation.influence import Influence
 from recausal.evaluation.metrics import TOP_K, Metric
 from recausal.stats.estimate import Estimate
 from recausal.stats.intervals import cluster_interval
@@ -20,6 +21,7 @@ class Placement:
     listed: np.ndarray  # False if it has no score: it comes last, and is a miss at any depth
     negatives: np.ndarray  # per user, how many ranked items are not relevant
     unlisted_are_barred: bool = False  # whether no order at all could have listed them
+    owners: np.ndarray | None = None  # each user's row in the test, unless that is their index
 
     @property
     def positives(self) -> np.ndarray:
@@ -46,22 +48,38 @@ class Placement:
         if metric.family not in TOP_K:
             raise ValueError(f"{metric} is not a per-user ranking metric")
 
-        end = self.above + self.tied
-        depth = min(metric.k, max(end.max(initial=0), positives.max(initial=0)))
-        worth = 1 / np.log2(np.arange(depth) + 2) if metric.family == "ndcg" else np.ones(depth)
-        worth_of_top = np.concatenate([[0], np.cumsum(worth)])
-        # An item is equally likely to take any of the places that its tie spans.
-        spanned = worth_of_top[np.minimum(end, depth)] - worth_of_top[np.minimum(self.above, depth)]
-        gain = self._sum(self.listed * spanned / self.tied)
-        best = {
-            "ndcg": worth_of_top[np.minimum(positives, depth)],
-            "recall": positives,
-            "precision": metric.k * (positives > 0),
-        }
-        return np.minimum(_ratio(gain, best[metric.family]), 1)
+        gain = self._sum(self.listed * place_worth(self.above, self.tied, metric))
+        if metric.family == "dcg":
+            return _ratio(gain, positives > 0)
+        best = positives if metric.family == "recall" else metric.k * (positives > 0)
+        if metric.family == "ndcg":
+            best = _worth_of_top(positives, metric)
+        return np.minimum(_ratio(gain, best), 1)
 
     def _sum(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.user, values, minlength=len(self.negatives))
+
+
+def place_worth(above: np.ndarray, tied: np.ndarray, metric: Metric) -> np.ndarray:
+    """What an item counts for, when it is equally likely to take any of the places that its tie spans."""
+    return (_worth_of_top(above + tied, metric) - _worth_of_top(above, metric)) / tied
+
+
+def _worth_of_top(places: np.ndarray, metric: Metric) -> np.ndarray:
+    places = np.minimum(places, metric.k) if metric.k else places
+    if not metric.family.endswith("dcg"):
+        return places
+    return np.append(0, np.cumsum(1 / np.log2(np.arange(places.max(initial=0)) + 2)))[places]
+
+
+def ranks(user: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, how many of its user's rows score higher, and how many the same, itself included."""
+    levels, level = _levels(score)
+    first = user.astype(np.int64) * len(levels)
+    key = first + (len(levels) - 1 - level)
+    ordered = np.sort(key)
+    start = ordered.searchsorted(key)
+    return start - ordered.searchsorted(first), ordered.searchsorted(key, "right") - start
 
 
 def per_user_metrics(
@@ -92,16 +110,21 @@ def place(user: np.ndarray, score: np.ndarray, relevant: np.ndarray) -> Placemen
         tied=np.diff(tie_edges)[tie_of],
         listed=levels[::-1][steps_down[rows]] > -np.inf,
         negatives=np.diff(user_edges) - np.bincount(user_of, minlength=len(user_edges) - 1),
+        owners=owner[user_edges[:-1]],
     )
 
 
 def pooled_auc(user: np.ndarray, score: np.ndarray, relevant: np.ndarray) -> Estimate:
-    """The chance that a relevant row outscores another row, of any user. `user` holds row numbers.
+    """The chance that a relevant row outscores another row, of any user. `user` holds row numbers."""
+    return auc_with_influence(user, score, relevant)[0]
 
-    The variance is DeLong's, summed within users (Obuchowski 1997).
-    """
+
+def auc_with_influence(
+    user: np.ndarray, score: np.ndarray, relevant: np.ndarray
+) -> tuple[Estimate, Influence | None]:
+    """The variance is DeLong's, summed within users (Obuchowski 1997)."""
     if relevant.all() or not relevant.any():
-        return Estimate.cannot_tell("the test needs both positive and negative rows")
+        return Estimate.cannot_tell("the test needs both positive and negative rows"), None
     levels, level = _levels(score)
 
     def share_below(side: np.ndarray) -> np.ndarray:
@@ -113,11 +136,11 @@ def pooled_auc(user: np.ndarray, score: np.ndarray, relevant: np.ndarray) -> Est
     weight = np.where(relevant, 1 / relevant.sum(), 1 / (~relevant).sum())
     users = np.count_nonzero(np.bincount(user))
     if users < 2:
-        return Estimate(value=auc, low=0, high=1)
-    variance = np.sum(np.bincount(user, weight * (wins - auc)) ** 2) * users / (users - 1)
+        return Estimate(value=auc, low=0, high=1), None
+    influence = Influence(auc, np.bincount(user, weight * (wins - auc)), int(users))
     # The rarer side limits what is known, however many users the other has.
     effective = min(1 / np.sum(np.bincount(user, weight * side) ** 2) for side in (relevant, ~relevant))
-    return cluster_interval(auc, float(variance), float(effective), (0, 1))
+    return cluster_interval(auc, influence.error**2, float(effective), (0, 1)), influence
 
 
 def _levels(score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,18 +1,19 @@
 """One ranker against one test under one protocol: which metrics can be told, and their values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from recausal.data.log import Log
 from recausal.data.roles import option
-from recausal.data.sorting import pair_starts
 from recausal.evaluation import measure, plots
-from recausal.evaluation.metrics import ERRORS, TOP_K, Metric
+from recausal.evaluation.measure import Measurement
+from recausal.evaluation.metrics import ERRORS, SPREAD, TOP_K, Metric
+from recausal.evaluation.pairs import Pairs
 from recausal.evaluation.rankers import Ranker
 from recausal.evaluation.ranking import Placement, place
-from recausal.evaluation.result import Measurement
+from recausal.evaluation.spread import measure_spread
 from recausal.report.blocks import Block
 
 
@@ -28,20 +29,49 @@ class Trial:
     def default_metrics(self) -> list[Metric]:
         k = 5 if self.among == "test" else min(10, self.ranker.longest_list or 10)
         others = [Metric("uauc"), Metric("auc"), *(map(Metric, ERRORS) if self._scores_fit_outcomes else ())]
-        return [Metric(family, k) for family in TOP_K] + [each for each in others if not self._obstacle(each)]
+        return [Metric(family, k) for family in TOP_K if family != "dcg"] + [
+            each for each in others if not self.obstacle(each)
+        ]
 
     def measure(self, metric: Metric) -> Measurement:
-        if obstacle := self._obstacle(metric):
+        if obstacle := self.obstacle(metric):
             return measure.cannot_tell(obstacle)
         if metric.family in ERRORS:
             return measure.measure_error(metric, *self._scored_rows)
+        if metric.family == "calibration":
+            return measure.measure_calibration(*self._scored_rows)
+        if metric.family in SPREAD:
+            return measure_spread(metric, self.ranker.lists(metric.k), self._catalogue_size)
         if metric.family == "auc":
             return measure.measure_auc(self.test.user, self.ranker.scores, self.relevant)
         placement = self._row_placement if metric.family == "uauc" else self._placement
         return measure.measure_ranking(metric, placement, candidates_known=self._candidates_known)
 
+    def within(self, metrics: list[Metric], rows: np.ndarray) -> dict[Metric, Measurement]:
+        """For a group of rows. Lists stay as they are, and only the group's positives count as hits."""
+        hits = replace(self, relevant=self.relevant & rows)
+        user, score, relevant = self.test.user[rows], self.ranker.scores[rows], self.relevant[rows]
+
+        def one(metric: Metric) -> Measurement:
+            if obstacle := self.obstacle(metric):
+                return measure.cannot_tell(obstacle)
+            if metric.family in TOP_K or (metric.family == "uauc" and self.among == "all"):
+                return hits.measure(metric)
+            if metric.family == "uauc":
+                return measure.measure_ranking(metric, place(user, score, relevant), candidates_known=True)
+            if metric.family == "auc":
+                return measure.measure_auc(user, score, relevant)
+            scored = [column[rows[self.ranker.scores > -np.inf]] for column in self._scored_rows]
+            if not len(scored[0]):
+                return measure.cannot_tell("no row has a score")
+            if metric.family in ERRORS:
+                return measure.measure_error(metric, *scored)
+            return measure.measure_calibration(*scored)
+
+        return {metric: one(metric) for metric in metrics}
+
     def protocol(self, metrics: list[Metric]) -> str:
-        families = {metric.family for metric in metrics if not self._obstacle(metric)}
+        families = {metric.family for metric in metrics if not self.obstacle(metric)}
         sentences = []
         if families & {*TOP_K, "uauc"}:
             if self.among == "test":
@@ -54,7 +84,16 @@ class Trial:
             sentences.append("AUC compares the test's positive and negative rows across all users.")
         if families & set(ERRORS):
             sentences.append("Errors are averaged over the test rows that have a score.")
-        return " ".join(sentences) or "None of the metrics can be computed from these inputs."
+        if "calibration" in families:
+            sentences.append(
+                "Calibration compares mean score and mean outcome in up to ten bins of the score."
+            )
+        if families & set(SPREAD):
+            sentences.append(
+                f"Coverage and Gini are of the test users' lists, over the {self._catalogue_size:,} items "
+                "that the test or the scores name."
+            )
+        return " ".join(sentences)
 
     def notes(self, metrics: list[Metric]) -> list[str]:
         notes = list(self.ranker.notes)
@@ -72,10 +111,10 @@ class Trial:
                 "Only positives are ranked, so any order of them scores the same. "
                 "Rank items outside the test too, or use a test that has negatives."
             )
-        longest, deepest = self.ranker.longest_list, max(metric.k for metric in metrics)
+        longest, deepest = self.ranker.longest_list, max((metric.k for metric in metrics), default=0)
         if self.among == "all" and longest is not None and longest < deepest:
             notes.append(f"No list is longer than {longest}, so places beyond it count as misses.")
-        errors = any(metric.family in ERRORS and not self._obstacle(metric) for metric in metrics)
+        errors = any(metric.family in ERRORS and not self.obstacle(metric) for metric in metrics)
         if errors and not self._scores_fit_outcomes:
             notes.append("Many scores lie far outside the outcomes' range, so the errors may mean little.")
         return notes
@@ -83,11 +122,11 @@ class Trial:
     def counts(self, metrics: list[Metric]) -> dict[str, int]:
         counts = {"rows": len(self.test), "users": len(self.test.users), "items": len(self.test.items)}
         counts |= self.ranker.counts
-        if any(metric.family not in ERRORS for metric in metrics):
+        if any(metric.needs_positives for metric in metrics):
             positive_users = self.test.user[self._pairs][self._relevant_pairs]
             counts["positive_pairs"] = len(positive_users)
             counts["users_without_positives"] = counts["users"] - len(np.unique(positive_users))
-        if Metric("uauc") in metrics and not self._obstacle(Metric("uauc")):
+        if Metric("uauc") in metrics and not self.obstacle(Metric("uauc")):
             counts["users_without_negatives"] = int(np.sum(self._row_placement.negatives == 0))
         if self.among == "all" and self.ranker.has_catalogue and _per_user(metrics):
             counts["unreachable_positives"] = int(np.sum(~self._placement.listed))
@@ -101,21 +140,26 @@ class Trial:
             blocks += plots.outcome_by_score(*self._scored_rows, on_scale=self._scores_fit_outcomes)
         return blocks
 
-    def _obstacle(self, metric: Metric) -> str | None:
+    def obstacle(self, metric: Metric) -> str | None:
         """Why the metric cannot be told, if it cannot."""
-        if metric.family in TOP_K:
+        if metric.family in (*TOP_K, *SPREAD):
             return None
-        if metric.family in ERRORS and self.test.outcome is None:
+        predicts = metric.family in (*ERRORS, "calibration")
+        if predicts and self.test.outcome is None:
             return "the test has no outcomes"
-        if metric.family in ERRORS and not self.ranker.on_outcome_scale:
+        if predicts and not self.ranker.on_outcome_scale:
             return "the scores order items, but are not on the outcome's scale"
         if metric.family == "auc" and self.relevant.all():
             return "the test has no negatives; uauc compares its items with all others"
         if metric.family == "auc" and not self.ranker.comparable_across_users:
             return "ranks cannot be compared across users; ask for uauc"
-        if not self.ranker.covers_test and (metric.family in ERRORS or self.among == "all"):
+        if not self.ranker.covers_test and (predicts or self.among == "all"):
             return "the table has no score for many test pairs"
         return None
+
+    @property
+    def _catalogue_size(self) -> int:
+        return len(self.test.items.extended(self.ranker.items.ids()))
 
     @property
     def _candidates_known(self) -> bool:
@@ -124,7 +168,7 @@ class Trial:
     @cached_property
     def _pairs(self) -> np.ndarray:
         """The first row of each distinct pair."""
-        return np.flatnonzero(pair_starts(self.test.user, self.test.item))
+        return Pairs.of(self.test).first
 
     @cached_property
     def _relevant_pairs(self) -> np.ndarray:
@@ -154,7 +198,7 @@ class Trial:
     @cached_property
     def _scores_fit_outcomes(self) -> bool:
         """Whether the scores look like predictions of the outcome. A table does not say so itself."""
-        if self._obstacle(Metric("rmse")):
+        if self.obstacle(Metric("rmse")):
             return False
         _, score, outcome = self._scored_rows
         margin = np.ptp(outcome) / 4

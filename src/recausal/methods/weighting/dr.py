@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from recausal.evaluation import estimators
 from recausal.methods.method import Fit, Method, TrainingSet
 from recausal.methods.settings import Among, Tuned
 from recausal.methods.weighting.ips import HINTS, IpsSettings
@@ -27,8 +28,9 @@ class DrSettings(IpsSettings):
 def fit_imputer(
     data: TrainingSet, settings: DrSettings, label: np.ndarray, weights: Weights, **changes: object
 ) -> Solution:
+    weight = estimators.IMPUTER_WEIGHTS["inverse"](weights.values)
     return data.solve(
-        Objective(data.rows, label, data.per_row(weights.values)),
+        Objective(data.rows, label, data.per_row(weight)),
         settings,
         factors=settings.factors if settings.imputer == "factors" else 0,
         regularization=settings.regularization * settings.imputer_regularization,
@@ -43,8 +45,9 @@ def objective(data: TrainingSet, weights: Weights, pseudo_label: Factors) -> Obj
     user_weight: np.ndarray | float = data.logged_count / rows.cell_count
     if weights.model == "logged" and data.propensities.per_round:  # each round stands for the whole catalogue
         user_weight = np.bincount(rows.user[: data.logged_count], minlength=rows.user_count) / rows.item_count
-    weight, discount = data.per_row(weights.values), data.per_row(weights.values, random=0)
-    return Objective(rows, data.outcome, weight, discount, pseudo_label, user_weight)
+    terms = estimators.dr(weights.values)
+    weight, discount = data.per_row(terms.weight), data.per_row(np.asarray(terms.discount), random=0)
+    return Objective(rows, data.outcome, weight, discount, pseudo_label, terms.cell_weight * user_weight)
 
 
 def fit(data: TrainingSet, settings: DrSettings) -> Fit:

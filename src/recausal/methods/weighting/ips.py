@@ -4,9 +4,13 @@ Corrects selection, if the propensities are right and no cell had none. Schnabel
 for events, Saito et al., WSDM 2020.
 """
 
+from dataclasses import replace
+
+from recausal.evaluation import estimators
 from recausal.methods.method import Fit, Method, TrainingSet
 from recausal.methods.settings import BiasedSettings, EventSettings, WeightingSettings
 from recausal.models.row_loss import RowLoss
+from recausal.propensity.weights import Weights
 
 
 class IpsSettings(WeightingSettings, BiasedSettings):
@@ -17,12 +21,17 @@ class EventIpsSettings(WeightingSettings, EventSettings):
     pass
 
 
+def _row_weights(data: TrainingSet, settings: WeightingSettings) -> Weights:
+    inverse = data.weights(settings)
+    return replace(inverse, values=estimators.ips(inverse.values).weight)
+
+
 def fit(data: TrainingSet, settings: IpsSettings) -> Fit:
-    return data.fit(RowLoss(), settings, data.weights(settings))
+    return data.fit(RowLoss(), settings, _row_weights(data, settings))
 
 
 def fit_events(data: TrainingSet, settings: EventIpsSettings) -> Fit:
-    return data.fit(RowLoss(confidence=settings.confidence), settings, data.weights(settings))
+    return data.fit(RowLoss(confidence=settings.confidence), settings, _row_weights(data, settings))
 
 
 ASSUMES = "The propensities are right, and every pair had some chance of being logged."

@@ -1,0 +1,228 @@
+"""Each pair's chance of being in the test: from a column, a table or a propensity model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from recausal.data.ids import Vocabulary
+from recausal.data.log import Log, probabilities, read_log
+from recausal.data.roles import (
+    EXPOSURE,
+    ITEM,
+    OUTCOME,
+    POSITION,
+    PROPENSITY,
+    USER,
+    find_roles,
+    listed,
+    named_like,
+    option,
+    usual_column,
+    with_defaults,
+)
+from recausal.data.tables import Table, TableLike, fold, read_table
+from recausal.errors import InputError, suggestion
+from recausal.evaluation.influence import Influence, effective_size
+from recausal.evaluation.pairs import Pairs, PairValues
+from recausal.evaluation.rankers import Ranker
+from recausal.propensity.naive_bayes import outcome_levels
+from recausal.propensity.popularity import popularity_by_item
+from recausal.propensity.weights import Propensities, PropensityModel
+
+MODELS = tuple(name for name in get_args(PropensityModel) if name != "logged")
+_SAMPLED = ("raked", "naive-bayes")
+SURE = 4  # standard errors by which weights must miss their total before that is acted on
+
+
+@dataclass(frozen=True)
+class RandomSample:
+    """The outcome levels that weights were matched to. Its own noise belongs in every interval."""
+
+    pair_level: np.ndarray
+    level: np.ndarray
+    user: np.ndarray
+
+    def pulls(self, by_level: np.ndarray) -> np.ndarray:
+        """Each of its users' pull on a figure to which the test's levels add `by_level`."""
+        share = np.bincount(self.level, minlength=len(by_level)) / len(self.level)
+        return Influence.mean(by_level[self.level] / share[self.level], self.user).pulls
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """`world` is the test, with every user and item that the corrected figures speak for."""
+
+    world: Log
+    pairs: Pairs
+    inverse: np.ndarray  # of each pair's chance of being in the test
+    source: str
+    anywhere: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # for any cell; NaN if unknown
+    scale: float = 1.0  # turns what `anywhere` gives into a chance of being in the test
+    holdout: float = 1.0
+    fitted: bool = False
+    unverified: str | None = None  # why
+    random: RandomSample | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def coverage(self) -> Influence:
+        """The weights' total over the number of cells, which is 1 if the exposure is right."""
+        users = len(self.world.users)
+        by_user = np.bincount(self.pairs.user, self.inverse, users)
+        return Influence.ratio(by_user, np.full(users, len(self.world.items)))
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "verified": self.unverified is None,
+            "holdout": self.holdout,
+            "users": len(self.world.users),
+            "items": len(self.world.items),
+            "effective_size": effective_size(self.inverse),
+            "largest_weight": float(self.inverse.max() / self.inverse.mean()),
+        }
+
+
+def read_exposure(
+    exposure: TableLike | None,
+    table: Table,
+    test: Log,
+    rankers: Sequence[Ranker],
+    *,
+    holdout: float | None,
+    random: TableLike | None,
+    features: dict[str, TableLike | None],
+    seed: int,
+) -> Exposure | None:
+    """None if there is nothing to correct with."""
+    if holdout is not None and not (isinstance(holdout, Real) and 0 < holdout <= 1):
+        raise InputError(f"{option('holdout')} is the test's share of the log, such as 0.2, not {holdout!r}.")
+    if exposure is None:
+        exposure = usual_column(table, EXPOSURE, list(test.roles.values()))
+        exposure = exposure or ("none" if random is None else "raked")
+    name = exposure if isinstance(exposure, str) else None
+    if random is not None and name not in _SAMPLED:
+        raise InputError(f"{option('random')} is only used when {option(EXPOSURE)} is one of {_SAMPLED}.")
+    if name in ("", "none"):
+        if holdout is not None:
+            raise InputError(f"{option('holdout')} rescales the exposure, so give {option(EXPOSURE)} too.")
+        return None
+
+    world, pairs = test, Pairs.of(test)
+    for ranker in rankers:
+        world = replace(
+            world,
+            users=world.users.extended(ranker.users.ids()),
+            items=world.items.extended(ranker.items.ids()),
+        )
+    if name is not None and fold(name) in map(fold, table.frame.columns):
+        try:
+            chance = pairs.mean(probabilities(table, name)[test.source_row])
+        except InputError as error:
+            raise InputError(f'{error} To correct nothing, set {option(EXPOSURE)} to "none".') from None
+        found = Exposure(world, pairs, 1 / chance, f"the column {table.column(name)!r}")
+    elif name in MODELS:
+        found = _fitted(name, world, pairs, random, features, seed)
+    elif name is not None and not Path(name).suffix:
+        raise InputError(
+            f"{option(EXPOSURE)} is {name!r}, which is no column of {table.name}, file or propensity model. "
+            + suggestion(name, [*MODELS, *table.frame.columns])
+        )
+    else:
+        found = _tabled(read_table(exposure, "exposure"), table, test, world, pairs)
+    return _scaled(found, holdout)
+
+
+def _scaled(found: Exposure, holdout: float | None) -> Exposure:
+    """From chances of being in the log to chances of being in the test."""
+    share, coverage = holdout or 1.0, found.coverage
+    found = replace(found, holdout=share)
+    astray = abs(coverage.value - 1) > max(0.1, SURE * coverage.error)
+    if found.fitted:
+        share = coverage.value
+    elif holdout is None and astray and found.world.outcome is not None:
+        share = coverage.value
+        note = (
+            f"The weights add up to {share:.0%} of all pairs, so they were scaled to 100%. That is right if "
+            f"the test is a random part of the log: give its share with {option('holdout')}. It is wrong if "
+            "some pairs could hardly be logged."
+        )
+        found = replace(found, unverified="its scale had to be guessed", notes=[note])
+    return replace(found, inverse=np.maximum(found.inverse / share, 1), scale=share)
+
+
+def _tabled(table: Table, test_table: Table, test: Log, world: Log, pairs: Pairs) -> Exposure:
+    """A table with a row per pair, per item or per user."""
+    given = with_defaults(table, {USER: None, ITEM: None}, test.roles)
+    roles = find_roles(table, (USER, ITEM, EXPOSURE, PROPENSITY), given, required=())
+    column, keys = roles.get(EXPOSURE) or roles.get(PROPENSITY), [key for key in (USER, ITEM) if key in roles]
+    if column is None or not keys:
+        raise InputError(
+            f"{table.name} needs a column 'exposure' beside 'item', 'user' or both, "
+            f"but has {listed(table.frame.columns)}. Rename its columns."
+        )
+    chance = table.numbers(column)
+    if (bad := (chance < 0) | (chance > 1)).any():
+        raise table.error(column, int(bad.argmax()), "is not a probability from 0 to 1. Correct the value.")
+    ids = {key: table.ids(roles[key]) for key in keys}
+    if USER in ids:
+        world = replace(world, users=test.users.extended(ids[USER]))
+    if ITEM in ids:
+        world = replace(world, items=world.items.extended(ids[ITEM]))
+    known: dict[str, Vocabulary] = {USER: world.users, ITEM: world.items}
+    rows = {key: known[key].rows(ids[key]) if key in ids else np.zeros(len(table), np.int32) for key in known}
+    values = PairValues.read(table, column, rows, chance, np.nan)
+
+    def anywhere(user: np.ndarray, item: np.ndarray) -> np.ndarray:
+        return values(user * (USER in ids), item * (ITEM in ids))
+
+    logged = anywhere(pairs.user, pairs.item)
+    if (bad := ~(logged > 0)).any():
+        problem = (
+            f"is logged, but {table.name} gives this row no exposure above 0 (there are {bad.sum():,} such "
+            "pairs). Add their exposure or remove the rows."
+        )
+        raise test_table.error(test.roles[keys[-1]], test.source_row[pairs.first[bad]].min(), problem)
+    return Exposure(world, pairs, 1 / logged, table.name, anywhere)
+
+
+def _fitted(
+    model: Any, world: Log, pairs: Pairs, random: TableLike | None, features: dict[str, Any], seed: int
+) -> Exposure:
+    sample = drawn = None
+    if model in _SAMPLED:
+        if random is None or world.outcome is None:
+            raise InputError(
+                f"The exposure model {model!r} needs a test with outcomes, and {option('random')}."
+            )
+        table = read_table(random, "random")
+        roles = with_defaults(table, dict.fromkeys((USER, ITEM, OUTCOME)), world.roles)
+        roles |= dict.fromkeys((POSITION, EXPOSURE, PROPENSITY), "")
+        with named_like(world.roles):
+            log = read_log(table, kind=world.kind, columns=None, **roles)
+        drawn, cuts = log.outcome, outcome_levels(world.outcome)
+        assert drawn is not None
+        sample = RandomSample(
+            np.searchsorted(cuts, world.outcome[pairs.first]), np.searchsorted(cuts, drawn), log.user
+        )
+    matrices = {}
+    if model in ("logistic", "low-rank"):
+        from recausal.data.features import read_features
+
+        for role, ids in ((USER, world.users), (ITEM, world.items)):
+            if features[role] is not None:
+                matrices[role] = read_features(features[role], role).aligned(ids)  # type: ignore[arg-type]
+    models = Propensities(world, drawn is not None, matrices.get(USER), matrices.get(ITEM), seed)
+    chance = models.of(model, slice(None), drawn)[pairs.first]
+    found = Exposure(world, pairs, 1 / chance, f"a {model} model", fitted=True, random=sample)
+    if drawn is not None:
+        return replace(found, source=f"{found.source} matched to {len(drawn):,} random rows")
+    if model == "popularity":
+        # An item with no row is taken to be as exposed as the rarest that has one.
+        by_item = np.maximum(popularity_by_item(models.rows.take(pairs.first)), chance.min())
+        found = replace(found, anywhere=lambda _, item: by_item[item])
+    return replace(found, unverified="it was guessed from the log alone")

@@ -1,0 +1,80 @@
+"""A figure with each user's pull on it. Users are independent, so intervals and paired differences follow."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recausal.stats.estimate import Estimate
+from recausal.stats.intervals import TAIL, cluster_interval
+
+Bounds = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Influence:
+    value: float
+    pulls: np.ndarray  # by user row; they add up to about 0
+    users: int  # how many of them the figure rests on
+    doubt: float = 1.0  # multiplies the standard error
+
+    @classmethod
+    def ratio(cls, top: np.ndarray, bottom: np.ndarray) -> "Influence":
+        """Of the sums of two numbers per user."""
+        value = top.sum() / bottom.sum()
+        return cls(float(value), (top - value * bottom) / bottom.sum(), int(np.count_nonzero(bottom)))
+
+    @classmethod
+    def mean(cls, values: np.ndarray, user: np.ndarray, weights: np.ndarray | float = 1.0) -> "Influence":
+        weights = np.broadcast_to(weights, len(user))
+        return cls.ratio(np.bincount(user, weights * values), np.bincount(user, weights))
+
+    def __sub__(self, other: "Influence") -> "Influence":
+        pulls = np.zeros(max(len(self.pulls), len(other.pulls)))
+        pulls[: len(self.pulls)] = self.pulls
+        pulls[: len(other.pulls)] -= other.pulls
+        users, doubt = min(self.users, other.users), max(self.doubt, other.doubt)
+        return Influence(self.value - other.value, pulls, users, doubt)
+
+    def over(self, other: "Influence") -> "Influence":
+        value = self.value / other.value
+        return replace(self, value=value, pulls=(self.pulls - value * other.pulls) / other.value)
+
+    def root(self) -> "Influence":
+        value = math.sqrt(max(self.value, 0))
+        return replace(self, value=value, pulls=self.pulls / (2 * value) if value else self.pulls)
+
+    @property
+    def error(self) -> float:
+        """The standard error."""
+        return self.doubt * math.sqrt(self.pulls @ self.pulls * self.users / max(self.users - 1, 1))
+
+    def estimate(self, bounds: Bounds = (-math.inf, math.inf), *, family: int = 1) -> Estimate:
+        """With an interval that allows for heavy tails. Those of a `family` hold together (Bonferroni)."""
+        from scipy.special import stdtrit  # slow to import
+
+        if self.users < 2:
+            return Estimate.cannot_tell("an interval needs at least two users")
+        if not bounds[0] < self.value < bounds[1] and self.error > 1e-9:
+            # Weighting can overshoot what is possible. That says nothing new, so the interval is only cut.
+            free = self.estimate(family=family)
+            if free.excludes(min(max(self.value, bounds[0]), bounds[1])):
+                return Estimate.cannot_tell("the weights give an impossible figure; check the exposure")
+            return free.map(lambda end: min(max(end, bounds[0]), bounds[1]))
+        unit = self.pulls / (np.linalg.norm(self.pulls) or 1)
+        squares = unit * unit
+        # Satterthwaite: a variance that rests on a few large pulls has few degrees of freedom.
+        freedom = max(min(2 / max(squares @ squares - 1 / self.users, 1e-12), self.users - 1), 1)
+        usual, needed = stdtrit(freedom, [1 - TAIL, 1 - TAIL / family])
+        found = cluster_interval(self.value, (self.error * needed / usual) ** 2, freedom + 1, bounds)
+        assert found.value is not None and found.low is not None and found.high is not None  # noqa: PT018
+        # Cornish-Fisher: a sample short of its long tail has both too low a mean and too low a variance.
+        skew = float(squares @ unit)
+        reach = self.error * (needed + min(abs(skew) * (2 * needed**2 + 1) / 6, needed))
+        far = min(max(found.value + math.copysign(reach, skew), bounds[0]), bounds[1])
+        return Estimate(value=found.value, low=min(found.low, far), high=max(found.high, far))
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """How many equally weighted rows would tell as much (Kish)."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
