@@ -12,7 +12,6 @@ from targets import finish, target
 
 import recausal as rc
 from recausal.evaluation.policies import estimators
-from recausal.simulate.bandits import bandit
 from recausal.stats.skewed import NORMAL
 
 WORLDS = {
@@ -42,7 +41,7 @@ def spy_on_normal_intervals():
 def measure(name, overlap, runs, normal):
     covered, widths, plain, effective = {}, {}, [], []
     for seed in range(runs):
-        world = bandit(mismatch=OVERLAPS[overlap], world=seed % 10, seed=seed, **WORLDS[name])
+        world = rc.simulate.bandit(mismatch=OVERLAPS[overlap], world=seed % 10, seed=seed, **WORLDS[name])
         normal.clear()
         result = rc.offpolicy(world.log, target=world.target)
         effective.append(result.overlap.effective_rows)
@@ -71,21 +70,38 @@ def measure(name, overlap, runs, normal):
         target(f"{label}, mean width <= 1.3x normal", shown, max(ratios.values()) <= 1.3)
 
 
+def draw(rng, rows, logger, policy, rate):
+    item = rng.choice(len(logger), rows, p=logger)
+    click = rng.random(rows) < rate[item]
+    return pl.DataFrame({"item": item, "click": click, "p_logged": logger[item], "p_new": policy[item]})
+
+
 def blind_spot(runs):
     """The best item gets 4% of the target's choices, and one row of the log on average."""
     logger, policy, rate = np.array([[0.0005, 0.6995, 0.3], [0.04, 0.4, 0.56], [0.9, 0.1, 0.1]])
     forms = {"column": "p_new", "table": pl.DataFrame({"item": range(3), "probability": policy})}
     for name, form in forms.items():
         rng, hits = np.random.default_rng(0), []
+        unnoted = 0
         for _ in range(runs):
-            item = rng.choice(3, 2000, p=logger)
-            log = {"item": item, "click": rng.random(2000) < rate[item]}
-            log |= {"p_logged": logger[item], "p_new": policy[item]}
-            best = rc.offpolicy(pl.DataFrame(log), target=form, estimators="snips").best
-            if best.value is not None:
-                hits.append(not best.excludes(policy @ rate))
+            result = rc.offpolicy(draw(rng, 2000, logger, policy, rate), target=form, estimators="snips")
+            if result.best.value is not None:
+                hits.append(not result.best.excludes(policy @ rate))
+                unnoted += not hits[-1] and not result.overlap.short
         shown = f"{np.mean(hits):.1%}, with a number in {len(hits) / runs:.1%} of runs"
-        print(f"Known blind spot, target as a {name}: covers {shown}")
+        print(f"Known blind spot, target as a {name}: covers {shown}; {unnoted / runs:.1%} miss with no note")
+
+
+def limited_mean(runs):
+    """An item that earns just the declared limit gets 30% of the target's choices, and 16 rows on average."""
+    logger, policy, rate = np.array([[0.002, 0.698, 0.3], [0.3, 0.3, 0.4], [0.05, 0.005, 0.005]])
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(runs):
+        log = draw(rng, 8000, logger, policy, rate)
+        best = rc.offpolicy(log, target="p_new", estimators="snips", max_mean=0.05).best
+        if best.value is not None:
+            hits.append(not best.excludes(policy @ rate))
+    target("max_mean at its limit, coverage >= 93%", f"{np.mean(hits):.1%}", np.mean(hits) >= 0.93)
 
 
 if __name__ == "__main__":
@@ -95,5 +111,6 @@ if __name__ == "__main__":
     for name in WORLDS:
         for overlap in OVERLAPS:
             measure(name, overlap, runs, normal)
+    limited_mean(runs)
     blind_spot(runs)
     finish()

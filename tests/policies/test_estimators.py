@@ -91,6 +91,7 @@ def test_choices_that_the_logger_never_makes_may_earn_anything():
     result = weighted(np.full(10_000, 0.7), np.arange(10_000) % 2)
     for name in ("ips", "snips"):
         assert (result[name].low, result[name].high) == pytest.approx((0.35, 0.65), abs=0.015)
+    assert "may not show up to 30% of its choices" in result.conclusion()
     assert result.verdict == "cannot tell"
 
 
@@ -106,6 +107,44 @@ def test_a_limit_on_mean_rewards_narrows_the_top_only():
     free, capped = weighted(weights, clicks).best, weighted(weights, clicks, max_mean=0.02).best
     assert capped.value == free.value
     assert 0.005 < capped.high < free.high / 3
+
+
+def test_a_limit_on_mean_rewards_allows_for_heavy_rows_that_the_log_is_short_of():
+    # An item that earns the limit is 30% of the target's choices. It was due 16 rows, and had 11.
+    weights = np.repeat([150, 0.7], [11, 7989])
+    result = weighted(weights, np.arange(8000) % 200 == 199, max_mean=0.05)
+    assert not result.best.excludes(0.3 * 0.05 + 0.7 * 0.005)
+
+
+def test_impossible_weights_give_no_verdict():
+    clicks = np.arange(1000) % 2
+    assert weighted(2 + 4 * clicks, clicks).verdict == "cannot tell"
+
+
+def test_a_suspicious_shortfall_of_weight_is_noted():
+    weights, clicks = np.tile([0.5, 1.5], 500), np.arange(1000) % 3 == 0
+    assert "take that for chance" in weighted(0.965 * weights, clicks).notes[-1]
+    assert "take that for chance" not in weighted(weights, clicks).notes[-1]
+
+
+def test_the_logging_policy_is_called_the_same():
+    world = bandit(500, mismatch=0)
+    result = rc.offpolicy(world.log, target="uniform", estimators="dr")
+    assert (result.gain.low, result.gain.high) == (0, 0)
+    assert "is the same as the logging policy" in result.conclusion()
+
+
+def test_small_values_keep_two_digits():
+    result = weighted(np.repeat([100, 0.8], [20, 9980]), np.arange(10_000) % 400 == 399)
+    assert result.best.high > 0.03
+    assert "would be 0.0020 (" in result.conclusion()
+    assert str(result).count("0.0020 (") == 3
+
+
+def test_marginalised_ips_is_told_when_nothing_is_recommended():
+    log = bandit(500).log.with_columns(kind=pl.col("item") % 2)
+    result = rc.offpolicy(log, target="uniform", category="kind", estimators="mips")
+    assert f"category alone, it is {result['mips'].value:.3f}" in result.conclusion()
 
 
 def test_the_verdict_is_paired():

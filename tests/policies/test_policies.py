@@ -132,6 +132,48 @@ def test_position_based_lists(logger):
     assert result.verdict == "better"
 
 
+def test_examination_is_estimated_only_from_items_that_move():
+    rng = np.random.default_rng(0)
+    fixed = np.tile(np.arange(3), (8000, 1))
+    logs = [
+        lists_of(shown, rng.random(shown.shape) < APPEAL[shown] * LOOKED)
+        for shown in (rng.permuted(fixed, axis=1), fixed)
+    ]
+    result = rc.offpolicy(logs[0], propensity="uniform", target=RANKING, click_model="position")
+    assert result.best.value == pytest.approx(0.7 + 0.4 * 0.3 + 0.2 * 0.1, abs=0.05)
+    assert "Unverified: examination was estimated (1, " in result.conclusion()
+    with pytest.raises(rc.InputError, match="items that move"):
+        rc.offpolicy(logs[1], propensity=1, target=RANKING, click_model="position")
+    # Shuffling a fixed ranking gives every row the weight 1, yet it is another policy.
+    shuffle = rc.offpolicy(
+        logs[1], propensity=1, target="uniform", click_model="position", examination=LOOKED
+    )
+    assert shuffle.verdict == "better"
+
+
+def test_a_table_of_scores_is_its_best_items_or_its_softmax():
+    scores = TARGET.select("segment", "item", score=2 * pl.col("probability").log())
+    best = scores.sort("score").group_by("segment").last().drop("score")
+    for settings, same in (({}, best), ({"temperature": 2}, TARGET)):
+        found, expected = rc.offpolicy(LOG, target=scores, **settings), rc.offpolicy(LOG, target=same)
+        assert found.weights == pytest.approx(expected.weights)
+        assert found["dr"].value == pytest.approx(expected["dr"].value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "chances"),
+    [
+        ({}, [1, 0.5, 0.5, 0, 0, 0.5]),
+        ({"click_model": "cascade"}, [1, 1, 1, 0, 0, 0]),
+        ({"click_model": "cascade", "temperature": 1}, [1 / 2, 1 / 4, 1 / 4, 1 / 4, 1 / 6, 1 / 6]),
+    ],
+)
+def test_tied_scores_in_lists(settings, chances):
+    log = lists_of(np.array([[0, 1, 2], [1, 0, 2]]), np.ones(6))
+    scores = pl.DataFrame({"item": [0, 1, 2], "score": np.log([2, 1, 1])})
+    assert rc.offpolicy(log, propensity=1, target=scores, **settings).weights == pytest.approx(chances)
+
+
 def test_cascade_lists():
     rng = np.random.default_rng(0)
     shown = rng.integers(3, size=(30_000, 3))
@@ -166,6 +208,9 @@ def test_cascade_lists():
         (LOG, {"target": ARRAY, "category": "segment"}, "second category"),
         (LOG.drop("item", "p_logged"), {}, "Name it with propensity="),
         (LOG.drop("item"), {"target": "uniform"}, "Name it with item="),
+        (LOG, {"target": "reward"}, "is the reward"),
+        (LOG, {"context": 3}, "no column '3'"),
+        (LOG, {"target": TARGET, "temperature": 1}, "table of scores"),
         (LOG, {"context": "reward"}, "known before the choice"),
         (LOG, {"estimators": ["snip"]}, "Did you mean 'snips'"),
         (LOG, {"reward_range": (0, 0.5)}, "outside the rewards' range"),

@@ -140,3 +140,8 @@ def test_a_grid_may_set_its_decimals():
 def test_a_short_logarithmic_axis_has_several_labels(ends):
     page = svg(Lines("", {"": Series(ends, [0.1, 0.2])}, "", "", log_x=True))
     assert len(re.findall(r">\d+</text>", page)) >= 3
+
+
+def test_a_logarithmic_axis_labels_whole_numbers_plainly():
+    page = svg(Lines("", {"": Series([1, 2000], [0.1, 0.2])}, "", "", log_x=True))
+    assert {"1", "1,000"} <= set(re.findall(r">([^<]+)</text>", page))

@@ -14,8 +14,8 @@ def offpolicy(
         typer.Option(
             metavar="POLICY",
             help="The new policy: a column with its probability of each row's item, a pattern such as "
-            "'p_*' for one column per item, 'uniform', a number, a table of probabilities or ranks, or a "
-            "model file.",
+            "'p_*' for one column per item, 'uniform', a number, a table of probabilities, ranks or "
+            "scores, or a model file.",
         ),
     ],
     reward: Annotated[str | None, options.column_option("rewards, such as clicks")] = None,
@@ -45,7 +45,7 @@ def offpolicy(
         typer.Option(metavar="X", help="A mean reward that no item exceeds in any context, if you know one."),
     ] = None,
     temperature: Annotated[
-        float | None, typer.Option(metavar="X", help="Draw from the softmax of a model's scores over X.")
+        float | None, typer.Option(metavar="X", help="Draw from the softmax of the target's scores over X.")
     ] = None,
     category: Annotated[
         str | None, typer.Option(metavar="COLUMN|FILE", help="Each item's category, for marginalised IPS.")
@@ -55,7 +55,10 @@ def offpolicy(
     ] = "slot",
     examination: Annotated[
         str | None,
-        typer.Option(metavar="CHANCES", help="How often each position is looked at, as in 1,0.6,0.4."),
+        typer.Option(
+            metavar="CHANCES",
+            help="How often each position is looked at, as in 1,0.6,0.4. Default: estimated.",
+        ),
     ] = None,
     user: options.User = None,
     item: options.Item = None,

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from numbers import Integral, Real
 
 from recausal.stats.estimate import Estimate
@@ -18,6 +19,16 @@ def printable(text: object) -> str:
 def counted(n: int, noun: str) -> str:
     """'1 user', '1,200 users'."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def decimals_for(estimates: Iterable[Estimate]) -> int:
+    """Enough to show two significant digits of every value, and of every interval's width."""
+    sizes = [
+        (abs(each.value), (each.high or 0) - (each.low or 0)) for each in estimates if each.value is not None
+    ]
+    # What is next to nothing beside the greatest is rounding error.
+    least = 1e-6 * max((max(pair) for pair in sizes), default=0)
+    return max([0, *(1 - math.floor(math.log10(size)) for pair in sizes for size in pair if size > least)])
 
 
 def cell_text(cell: object, decimals: int | None = None) -> str:

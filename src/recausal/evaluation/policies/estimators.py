@@ -115,10 +115,9 @@ class Sample:
             return []
         heavy = self.overlap.heavy_weight
         light = (self.weight * (self.weight <= heavy / 2**halved) for halved in range(8))
-        return [
-            (reach(kept) / heavy, (self.overlap.mean_weight - kept.mean()) * (self.max_mean - low))
-            for kept in light
-        ]
+        # Heavy rows are few, so the log may hold less than their share: all that the others leave of 1.
+        whole = max(self.overlap.mean_weight, 1 - self.overlap.unseen)
+        return [(reach(kept) / heavy, (whole - kept.mean()) * (self.max_mean - low)) for kept in light]
 
     def _surprise(self, residual: np.ndarray, value: float) -> Pair:
         """Where no reward has fallen on one side yet, the next one may reach the end of the range."""

@@ -6,16 +6,19 @@ above (McInerney et al., KDD 2020).
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from recausal.data.roles import POSITION, option
 from recausal.errors import InputError
+from recausal.evaluation.examination import comparisons, examination
 from recausal.evaluation.policies.policy import Policy
 from recausal.evaluation.policies.rounds import LIST, Rounds
 
 CLICK_MODELS = ("slot", "position", "cascade")
+FEWEST_CLICKS = 10  # at each position, to estimate its examination
 
 
 def check_lists(rounds: Rounds) -> None:
@@ -41,13 +44,45 @@ def over_earlier_slots(rounds: Rounds, values: np.ndarray, combine: np.ufunc) ->
     return combined
 
 
+def drawn_in_turn(rounds: Rounds, policy: Policy, cascade: bool) -> Policy:
+    """A softmax fills a list slot by slot, from the items that are left."""
+    if not cascade:
+        if rounds.slot.any():
+            raise InputError(
+                "A softmax list is drawn slot by slot, so its probabilities depend on the items above. Pass "
+                f"{option('click_model')} 'cascade', or leave out {option('temperature')}."
+            )
+        return policy
+    chosen = policy.chosen
+    left = np.maximum(1 - (over_earlier_slots(rounds, chosen, np.add) - chosen), chosen)
+    given_above = np.divide(chosen, left, out=np.zeros(len(chosen)), where=chosen > 0)
+    return replace(policy, chosen=given_above, choices=None, in_slot=None)
+
+
+def estimate_examination(rounds: Rounds) -> np.ndarray:
+    """From the items that were shown at several positions. The greatest is 1."""
+    slots = int(rounds.slot.max()) + 1
+    cell, cells = rounds.item.astype(np.int64) * slots + rounds.slot, len(rounds.items) * slots
+    clicks, shown = (np.bincount(cell, each, cells).reshape(-1, slots) for each in (rounds.reward, None))
+    moved = np.count_nonzero(shown, axis=1) > 1
+    evidence = np.bincount(rounds.slot, moved[rounds.item] & (rounds.reward > 0))
+    if rounds.reward.min() >= 0 and evidence.min() >= FEWEST_CLICKS:
+        looked = examination(comparisons(clicks, shown))
+        if np.isfinite(looked).all():
+            return looked / looked.max()
+    raise InputError(
+        f"The position-based model needs {option('examination')}, as in 1,0.6,0.4. To estimate it, each "
+        f"position needs {FEWEST_CLICKS} clicks on items that move between positions, and no reward below 0."
+    )
+
+
 def position_weights(
-    rounds: Rounds, target: Policy, logger: Policy, examination: Sequence[float | str] | None
+    rounds: Rounds, target: Policy, logger: Policy, chances: Sequence[float | str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weights that average 1, and the rewards as if every position were looked at equally often."""
     slots = int(rounds.slot.max()) + 1
     try:
-        looked = np.array([] if examination is None else examination, np.float64, ndmin=1)
+        looked = np.array(chances, np.float64, ndmin=1)
     except (TypeError, ValueError):
         looked = np.array([])
     if looked.ndim != 1 or len(looked) < slots or not ((looked > 0) & (looked <= 1)).all():

@@ -1,7 +1,7 @@
 """`offpolicy`: read the log and the two policies, weigh the rows, estimate."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -52,8 +52,8 @@ def offpolicy(
 
     Args:
         target: The new policy. A column with its probability of each row's item; a pattern such as "p_*"
-            for one column per item; an array of rows x items; a table of probabilities or ranks by
-            context and item; "uniform"; a constant; or a model.
+            for one column per item; an array of rows x items; a table of probabilities, ranks or scores
+            by context and item; "uniform"; a constant; or a model.
         propensity: The logging policy, in any of those forms, or "estimate". By default a column with a
             usual name, and without one it is estimated.
         context: Columns known before the choice, for the models of the reward and of the logger.
@@ -63,10 +63,10 @@ def offpolicy(
         reward_range: The least and greatest possible reward. By default those in the log.
         max_mean: A mean reward that no item exceeds in any context, if you know one. For rare clicks at
             poor overlap it narrows the intervals a lot.
-        temperature: Draw from the softmax of a model's scores over this, instead of taking its best.
+        temperature: Draw from the softmax of the target's scores over this, instead of taking the best.
         category: Each item's category, as a column or a table, for marginalised IPS.
         click_model: For lists: slot, position (with `examination`, the chance that each position is
-            looked at) or cascade.
+            looked at, which is estimated if not given) or cascade.
         cluster: Rows that share this column may depend on each other. By default the user, or the list.
     """
     names = _names(ESTIMATORS if estimators is None else estimators)
@@ -75,7 +75,7 @@ def offpolicy(
     logged = propensity if propensity is None or is_column(log, propensity) else "none"
     given = {REWARD: reward, PROPENSITY: logged, USER: user, ITEM: item, POSITION: position}
     given |= {LIST: list_id, CLUSTER: cluster}
-    rounds = read_rounds(log, given, _names(context), reward_range, max_mean)
+    rounds = read_rounds(log, given, _names(() if context is None else context), reward_range, max_mean)
     if click_model != "slot":
         lists.check_lists(rounds)
     cascade = click_model == "cascade"
@@ -83,16 +83,23 @@ def offpolicy(
     if new.context and not rounds.context:
         rounds = replace(rounds, context=new.context)
     old = _logger(rounds, propensity, propensity_model, cascade, seed)
-    weight, rewards = _weights(rounds, new, old, click_model, examination)
+    doubts = [policy.doubt for policy in (old, new) if policy.doubt]
+    if click_model == "position" and examination is None:
+        examination = lists.estimate_examination(rounds).tolist()
+        doubts.append(
+            f"examination was estimated ({', '.join(f'{each:.2g}' for each in examination)}), and the "
+            f"intervals leave out its error; give it with {option('examination')} if you have measured it"
+        )
+    weight, rewards = _weights(rounds, new, old, click_model, () if examination is None else examination)
     rounds.notes.append(f"The new policy is {new.description}; the logging policy is {old.description}.")
     study = Study(
         rounds, new, old, weight, rewards, click_model, reward_model, propensity_model, category, seed
     )
-    return _result(study, names)
+    return _result(study, names, doubts)
 
 
 def _names(names: Any) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+    return [*map(str, names)] if isinstance(names, Iterable) and not isinstance(names, str) else [str(names)]
 
 
 def _check_settings(
@@ -100,7 +107,7 @@ def _check_settings(
 ) -> None:
     for name in names:
         if name not in ESTIMATORS:
-            raise InputError(f"{name!r} is not an estimator. {suggestion(str(name), ESTIMATORS)}")
+            raise InputError(f"{name!r} is not an estimator. {suggestion(name, ESTIMATORS)}")
     if click_model not in lists.CLICK_MODELS:
         raise InputError(
             f"{click_model!r} is not a click model. {suggestion(str(click_model), lists.CLICK_MODELS)}"
@@ -142,7 +149,7 @@ def _weights(
     target: Policy,
     logger: Policy,
     click_model: str,
-    examination: Sequence[float | str] | None,
+    examination: Sequence[float | str],
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weights, and the rewards that they apply to."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -159,7 +166,7 @@ def _weights(
     return weight, reward
 
 
-def _result(study: Study, names: list[str]) -> PolicyValue:
+def _result(study: Study, names: list[str], doubts: list[str]) -> PolicyValue:
     rounds, overlap = study.rounds, study.sample.overlap
     estimates = {name: study.estimate(name) for name in names}
     recommended, reason = study.recommend(estimates)
@@ -168,8 +175,8 @@ def _result(study: Study, names: list[str]) -> PolicyValue:
     verdict = "cannot tell"
     if gain.excludes(0) and abs(float(gain)) > 1e-9 * (high - low):  # Not by rounding alone.
         verdict = "better" if float(gain) > 0 else "worse"
-    doubts = [policy.doubt for policy in (study.logger, study.target) if policy.doubt]
     if overlap.excessive and not study.logger.doubt:
+        verdict = "cannot tell"
         doubts.append(
             f"the weights average {overlap.mean_weight:,.2f} instead of 1, so a policy's probabilities are "
             "wrong or rows were filtered out of the log"
@@ -183,6 +190,12 @@ def _result(study: Study, names: list[str]) -> PolicyValue:
         rounds.notes.append(
             f"Items that the logger rarely chose are allowed a mean reward of up to {high:g}. If you know a "
             f"lower limit, {option('max_mean')} narrows the intervals."
+        )
+
+    if recommended and overlap.short and study.target.choices is None:
+        rounds.notes.append(
+            f"The weights average {overlap.mean_weight:.3f}. The intervals take that for chance, but the "
+            "target may choose items that the log lacks. Give it as a table of all items to find out."
         )
 
     def scaled(estimate: Estimate) -> Estimate:
@@ -201,4 +214,5 @@ def _result(study: Study, names: list[str]) -> PolicyValue:
         quantity=f"mean {rounds.roles[REWARD]!r} per {unit}",
         notes=rounds.notes,
         weights=study.weight,
+        same=study.same,
     )

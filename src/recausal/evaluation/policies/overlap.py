@@ -9,7 +9,7 @@ from recausal.stats.skewed import reach
 
 FEWEST_EFFECTIVE = 10
 HEAVY_TAIL = 0.5  # From this shape on, a Pareto tail has no variance.
-_CLEAR = 3.0  # standard errors
+_CLEAR, _SUSPICIOUS = 3.0, 2.0  # standard errors
 _LEAST_SEEN = 0.2
 
 
@@ -46,6 +46,11 @@ class Overlap:
         # Under a light tail a small shortfall is chance. Under a heavy one it is weights yet to be drawn.
         suspected = shortfall + error if self.heavy_tailed else 0.0
         return min(max(suspected, self.never_logged or 0.0), most)
+
+    @property
+    def short(self) -> bool:
+        """Whether the weights average suspiciously less than 1, though `unseen` puts it down to chance."""
+        return not self.unseen and 1 - self.mean_weight > _SUSPICIOUS * self.mean_weight_error + 1e-9
 
     @property
     def excessive(self) -> bool:

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from recausal.data.roles import ITEM, USER, option
+from recausal.data.roles import ITEM, USER
 from recausal.data.tables import read_table
-from recausal.errors import InputError
-from recausal.evaluation.policies.lists import over_earlier_slots
+from recausal.evaluation.policies.lists import drawn_in_turn
 from recausal.evaluation.policies.policy import CELLS, Policy, keyed
 from recausal.evaluation.policies.policy_tables import table_policy
 from recausal.evaluation.policies.rounds import Rounds
@@ -24,7 +23,7 @@ def model_policy(rounds: Rounds, model: Recommender, temperature: float | None, 
         lists = model.recommend(users.unique(maintain_order=True), k=int(rounds.slot.max()) + 1)
         policy = table_policy(rounds, read_table(lists, "the model's lists"))
     else:
-        policy = _softmax(rounds, model, user, item, temperature, cascade)
+        policy = drawn_in_turn(rounds, _softmax(model, user, item, temperature), cascade)
     if (met := model.in_training(user, item).mean()) > 0.95:
         doubt = (
             f"the model met {met:.0%} of the log's pairs in training, so it may have been fitted to "
@@ -34,14 +33,7 @@ def model_policy(rounds: Rounds, model: Recommender, temperature: float | None, 
     return policy
 
 
-def _softmax(
-    rounds: Rounds, model: Recommender, user: np.ndarray, item: np.ndarray, temperature: float, cascade: bool
-) -> Policy:
-    if rounds.slot.any() and not cascade:
-        raise InputError(
-            "A softmax list is drawn slot by slot, so its probabilities depend on the items above. Pass "
-            f"{option('click_model')} 'cascade', or leave out {option('temperature')}."
-        )
+def _softmax(model: Recommender, user: np.ndarray, item: np.ndarray, temperature: float) -> Policy:
     count = len(model.items)
 
     def distributions(users: np.ndarray) -> np.ndarray:
@@ -51,11 +43,8 @@ def _softmax(
         return odds / odds.sum(axis=1, keepdims=True)
 
     choices = keyed(model.items, distributions, user, max(1, CELLS // (8 * count)))
-    chosen = np.empty(len(rounds))
+    chosen = np.empty(len(user))
     for rows, matrix, index in choices.blocks(np.argsort(user, kind="stable"), choices.step):
         chosen[rows] = np.where(item[rows] >= 0, matrix[index, item[rows]], 0)
     description = f"the softmax of the model's scores at temperature {temperature:g}"
-    if not cascade:
-        return Policy(chosen, description, choices)
-    left = 1 - (over_earlier_slots(rounds, chosen, np.add) - chosen)
-    return Policy(np.divide(chosen, np.maximum(left, chosen), out=chosen, where=chosen > 0), description)
+    return Policy(chosen, description, choices)

@@ -11,9 +11,10 @@ from recausal.errors import suggestion
 from recausal.evaluation.policies.overlap import HEAVY_TAIL, Overlap, concentration
 from recausal.report.blocks import Block, Cell, Grid, Heading, Intervals, Lines, Notes, Series, Text
 from recausal.report.result import Result
-from recausal.report.wording import counted
+from recausal.report.wording import counted, decimals_for
 from recausal.stats.estimate import Estimate
 
+_NOTABLY_UNSEEN = 0.05
 _BIASED = "Biased: the interval is DR's, stretched to hold it"
 # Each estimator's label, and what to know when reading it.
 ESTIMATORS = {
@@ -46,6 +47,8 @@ class PolicyValue(Result):
     quantity: str
     notes: list[str]
     weights: np.ndarray
+    same: bool
+    """Whether the two policies agree on every row."""
 
     def __getitem__(self, name: str) -> Estimate:
         if name not in self.estimates:
@@ -73,16 +76,32 @@ class PolicyValue(Result):
             sentences = [f"Cannot tell what the new policy would earn: {self.reason}."]
             if self.overlap.obstacle and self.overlap.clusters > 1:
                 sentences.append("Log more of the target's choices, or try a target nearer to the logger.")
+            if (mips := self.estimates.get("mips")) is not None and mips.value is not None:
+                sentences.append(f"If an item matters through its category alone, it is {self._shown(mips)}.")
+        elif self.same:
+            sentences = [
+                "The new policy is the same as the logging policy on every logged row. "
+                f"Its {self.quantity} is {self._shown(self.logged)}."
+            ]
         else:
             lead = f"The new policy is {self.verdict} than the logging policy."
             if self.verdict == "cannot tell":
                 lead = "Cannot tell whether the new policy is better or worse than the logging policy."
             sentences = [
                 lead,
-                f"Its {self.quantity} would be {self.best}, against {self.logged} in the log: "
-                f"a difference of {self.gain}.",
+                f"Its {self.quantity} would be {self._shown(self.best)}, against {self._shown(self.logged)} "
+                f"in the log: a difference of {self._shown(self.gain)}.",
             ]
+            if (unseen := self.overlap.unseen) > _NOTABLY_UNSEEN:
+                sentences.append(
+                    f"The log may not show up to {unseen:.0%} of its choices, so go by the interval, "
+                    "which allows for them."
+                )
         return " ".join([*sentences, *(f"Unverified: {doubt}." for doubt in self.doubts)])
+
+    def _shown(self, estimate: Estimate) -> str:
+        width = estimate.map(lambda end: end - float(estimate))  # A paired difference can be much narrower.
+        return f"{estimate:z,.{decimals_for([*self.estimates.values(), self.logged, width])}f}"
 
     def blocks(self) -> list[Block]:
         told = {name: found for name, found in self.estimates.items() if found.value is not None}
@@ -99,6 +118,7 @@ class PolicyValue(Result):
                 Grid(
                     ["Estimator", "Value (95% interval)", "Reading"],
                     [[ESTIMATORS[name][0], found, ESTIMATORS[name][1]] for name, found in told.items()],
+                    decimals=decimals_for([*told.values(), self.logged]),
                 ),
                 Intervals(
                     "What the new policy would earn",

@@ -12,8 +12,8 @@ from recausal.data.tables import Table, fold, read_table
 from recausal.errors import InputError, suggestion
 from recausal.evaluation.policies.policy import Policy, keyed
 from recausal.evaluation.policies.policy_models import model_policy
-from recausal.evaluation.policies.policy_tables import probabilities, table_policy
-from recausal.evaluation.policies.rounds import Rounds
+from recausal.evaluation.policies.policy_tables import probabilities, refuse_temperature, table_policy
+from recausal.evaluation.policies.rounds import REWARD, Rounds
 from recausal.evaluation.policies.wide import read_wide, wide_policy
 from recausal.models.recommender import Recommender, load
 from recausal.models.storage import is_model_file
@@ -44,9 +44,12 @@ def read_policy(
         source = _meant(table, source, what)
     if isinstance(source, Recommender):
         return model_policy(rounds, source, temperature, cascade)
-    if temperature is not None:
-        raise InputError(f"{option('temperature')} applies only when the target is a model. Leave it out.")
-    if is_column(table, source):
+    if not isinstance(source, str | np.ndarray | Real):
+        return table_policy(rounds, read_table(source, f"the {what} table"), temperature, cascade)
+    refuse_temperature(temperature)
+    if isinstance(source, str) and is_column(table, source):
+        if table.column(source) == rounds.roles[REWARD]:
+            raise InputError(f"{table.name}: {source!r} is the reward. Give {option(what)} another column.")
         return Policy(probabilities(table, source), f"the column {table.column(source)!r}")
     if isinstance(source, Real):
         if not 0 < float(source) <= 1:
@@ -55,9 +58,7 @@ def read_policy(
         return Policy(chosen, f"the constant probability {source:g}", in_slot=lambda _: chosen)
     if isinstance(source, str) and source == "uniform":
         return _uniform(rounds, cascade)
-    if isinstance(source, str | np.ndarray):
-        return wide_policy(rounds, read_wide(rounds, source, what))
-    return table_policy(rounds, read_table(source, f"the {what} table"))
+    return wide_policy(rounds, read_wide(rounds, source, what))
 
 
 def _meant(table: Table, source: Any, what: str) -> Any:

@@ -41,6 +41,9 @@ class Study:
             everywhere = np.zeros(len(self.rounds), np.int32)
             never_logged = float(choices.mass(new - 1, everywhere).mean()) if new.any() else 0.0
         self.sample = self._sample(self.weight, never_logged)
+        overlap = self.sample.overlap
+        even = max(overlap.largest_weight - 1, 1 - overlap.least_weight) < 1e-9
+        self.same = even and self.click_model != "position"  # That model rescales the rewards too.
 
     def estimate(self, name: str) -> Estimate:
         if reason := self._lacking(name):
@@ -65,7 +68,7 @@ class Study:
             if (found := estimates.get(name)) is not None and found.low is not None and found.high is not None
         }
         if not widths:
-            asked = f"none of snips, dr and ips gave a number; add one to {option('estimators')}"
+            asked = f"only snips, dr and ips are ever recommended; add one to {option('estimators')}"
             return None, self.sample.overlap.obstacle or asked
         if "dr" not in widths or "snips" not in widths:
             name = next(iter(widths))
@@ -78,6 +81,8 @@ class Study:
         return "snips", "it needs no model of the reward, and the model does not narrow the interval"
 
     def gain(self, name: str) -> Estimate:
+        if self.same:
+            return Estimate(value=0, low=0, high=0)
         return self.sample.gain(self._mean(name)[0], self.rounds.reward)
 
     def logged(self) -> Estimate:

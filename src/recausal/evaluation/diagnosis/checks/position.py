@@ -1,8 +1,4 @@
-"""Whether an item is clicked more for standing higher: P(click) = examination of the position * appeal.
-
-A good ranker puts good items first, so only an item's clicks at one position against its own at another
-count. They are pooled with Mantel-Haenszel weights, which hold however few rows each item has.
-"""
+"""Whether an item is clicked more for standing higher."""
 
 import numpy as np
 import polars as pl
@@ -11,6 +7,7 @@ from recausal.data.roles import OUTCOME, POSITION, option
 from recausal.evaluation.diagnosis.case import Case
 from recausal.evaluation.diagnosis.jackknife import jackknife
 from recausal.evaluation.diagnosis.verdict import Check, Effect, Remedy, dots, ratio
+from recausal.evaluation.examination import comparisons, examination
 from recausal.report.blocks import Lines, Series
 
 MATTERS = 1.2
@@ -101,20 +98,6 @@ def position(case: Case) -> Check:
         ),
         adjust=adjust,
     )
-
-
-def comparisons(clicks: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    """From tables of items by positions: at [p, q], clicks at p weighted by the item's share of rows at q."""
-    return clicks.T @ (shown / np.maximum(shown.sum(axis=1, keepdims=True), 1))
-
-
-def examination(compared: np.ndarray) -> np.ndarray:
-    """Relative to the first position. On average, compared[p, q] * seen[q] = compared[q, p] * seen[p]."""
-    balance = compared - np.diag(compared.sum(axis=0))
-    if np.linalg.matrix_rank(balance[1:, 1:], tol=1e-9 * compared.max()) < len(balance) - 1:
-        return np.full(len(balance), np.nan)
-    seen = np.append(1, np.linalg.solve(balance[1:, 1:], -balance[1:, 0]))
-    return np.where(seen > 1e-9, seen, np.nan)
 
 
 def _moves(owner: np.ndarray, place: np.ndarray) -> np.ndarray:
