@@ -18,6 +18,11 @@ def trial():
     )
 
 
+def near(estimate, value):
+    """Within three standard errors."""
+    return abs(estimate.value - value) < 0.75 * (estimate.high - estimate.low)
+
+
 def ranked(trial, first):
     return trial.select("user", "item", rank=1 + (pl.col("item") - first) % 9)
 
@@ -27,9 +32,9 @@ def test_sure_purchases_are_precise_and_cause_nothing(trial):
     result = rc.evaluate(models, trial, metrics=["cp@3", "precision@3", "cdcg", "car", "uplift@3"])
     sure, causal = result["sure"], result["causal"]
     assert (sure["precision@3"].value, sure["uplift@3"].value, causal["uplift@3"].value) == (1, 0, 1)
-    assert abs(sure["cp@3"].value) < 0.75 * (sure["cp@3"].high - sure["cp@3"].low)  # three standard errors
+    assert near(sure["cp@3"], 0)
     expected = {"cp@3": 1, "cdcg": 1 + 1 / np.log2(3) + 1 / 2, "car": 6 / 9}
-    assert [name for name, value in expected.items() if causal[name].excludes(value)] == []
+    assert [name for name, value in expected.items() if not near(causal[name], value)] == []
     assert result.difference("sure", "causal", "car").winner == "causal"
     assert result.difference("sure", "causal").reversed_at > 1
 

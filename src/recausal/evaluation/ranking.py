@@ -74,12 +74,37 @@ def _worth_of_top(places: np.ndarray, metric: Metric) -> np.ndarray:
 
 def ranks(user: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each row, how many of its user's rows score higher, and how many the same, itself included."""
-    levels, level = _levels(score)
-    first = user.astype(np.int64) * len(levels)
-    key = first + (len(levels) - 1 - level)
-    ordered = np.sort(key)
-    start = ordered.searchsorted(key)
-    return start - ordered.searchsorted(first), ordered.searchsorted(key, "right") - start
+    order, user_edges, tie_edges = _ranked(user, score)
+    above, tied = np.empty((2, len(user)), np.int64)
+    sizes = np.diff(tie_edges)
+    above[order] = np.repeat(tie_edges[:-1], sizes) - np.repeat(user_edges[:-1], np.diff(user_edges))
+    tied[order] = np.repeat(sizes, sizes)
+    return above, tied
+
+
+def _ranked(user: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows by user and falling score, and the edges of each user's run and of each tie in that order."""
+    if np.isnan(score).any():
+        raise ValueError("a NaN score cannot be ranked")
+    order = np.argsort(user, kind="stable")
+    user_edges = _run_edges(user[order])
+    lengths, falling = np.diff(user_edges), np.negative(score[order], dtype=np.float64)
+    # Sorting the rows of a matrix is several times faster than one long sort. Users with lists of
+    # like length share a matrix, which keeps its padding small.
+    size_class = np.ceil(np.log2(lengths))
+    for each in np.unique(size_class[lengths > 1]):
+        chosen = np.flatnonzero(size_class == each)
+        starts, sizes = user_edges[chosen, None], lengths[chosen, None]
+        places = starts + np.arange(sizes.max())
+        within = starts + np.argsort(
+            np.where(places < starts + sizes, falling.take(places, mode="clip"), np.inf)
+        )
+        source, places = within[within < starts + sizes], places[places < starts + sizes]
+        order[places], falling[places] = order[source], falling[source]
+    new_tie = np.ones(len(user) + 1, dtype=bool)
+    new_tie[1:-1] = falling[1:] != falling[:-1]
+    new_tie[user_edges] = True
+    return order, user_edges, np.flatnonzero(new_tie)
 
 
 def per_user_metrics(
@@ -95,22 +120,17 @@ def per_user_metrics(
 
 def place(user: np.ndarray, score: np.ndarray, relevant: np.ndarray) -> Placement:
     """Rank each user's rows, which may come in any order."""
-    levels, level = _levels(score)
-    # Sorting one packed integer is several times faster than a lexsort.
-    key = np.asarray(user, dtype=np.int64) * len(levels) + (len(levels) - 1 - level)
-    packed = np.sort(2 * key + np.asarray(relevant, dtype=bool))
-    key, rows = packed >> 1, np.flatnonzero(packed & 1)
-    owner, steps_down = np.divmod(key, max(len(levels), 1))
-    user_edges, tie_edges = _run_edges(owner), _run_edges(key)
+    order, user_edges, tie_edges = _ranked(user, score)
+    rows = np.flatnonzero(np.asarray(relevant, dtype=bool)[order])
     user_of = np.searchsorted(user_edges, rows, side="right") - 1
     tie_of = np.searchsorted(tie_edges, rows, side="right") - 1
     return Placement(
         user=user_of,
         above=tie_edges[tie_of] - user_edges[user_of],
         tied=np.diff(tie_edges)[tie_of],
-        listed=levels[::-1][steps_down[rows]] > -np.inf,
+        listed=score[order[rows]] > -np.inf,
         negatives=np.diff(user_edges) - np.bincount(user_of, minlength=len(user_edges) - 1),
-        owners=owner[user_edges[:-1]],
+        owners=user[order[user_edges[:-1]]],
     )
 
 

@@ -152,6 +152,9 @@ def _scaled(found: Exposure, holdout: float | None) -> Exposure:
             "some pairs could hardly be logged."
         )
         found = replace(found, unverified="its scale had to be guessed", notes=[note])
+    elif holdout is None and found.world.outcome is None:  # positives alone have no known total to check
+        note = f"If the test is only a part of the log, give its share with {option('holdout')}."
+        found = replace(found, notes=[note])
     return replace(found, inverse=np.maximum(found.inverse / share, 1), scale=share)
 
 
@@ -187,7 +190,7 @@ def _tabled(table: Table, test_table: Table, test: Log, world: Log, pairs: Pairs
             "pairs). Add their exposure or remove the rows."
         )
         raise test_table.error(test.roles[keys[-1]], test.source_row[pairs.first[bad]].min(), problem)
-    return Exposure(world, pairs, 1 / logged, table.name, anywhere)
+    return Exposure(world, pairs, 1 / logged, f"the table {table.name!r}", anywhere)
 
 
 def _fitted(

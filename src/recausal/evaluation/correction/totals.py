@@ -20,6 +20,7 @@ from recausal.evaluation.estimators import (
 )
 from recausal.evaluation.influence import Influence, effective_size
 from recausal.evaluation.sensitivity import Stakes
+from recausal.report.wording import counted
 
 FEWEST_PAIRS = 30  # effective ones; below these the intervals stop holding
 FEWEST_USERS = 10
@@ -107,14 +108,14 @@ class Total:
 
     @cached_property
     def _sample(self) -> Sample:
-        exposure, counted, sums = self.exposure, self._counted, None
+        exposure, kept, sums = self.exposure, self._counted, None
         if (inverse := self._inverse_of_cells) is not None and np.isfinite(inverse).all():
             sums = self._sums(inverse)
         return Sample(
-            user=exposure.pairs.user[counted],
-            value=self.imputers.value[counted],
-            worth=self.worth[counted],
-            inverse=self._given_unseen(exposure.inverse[counted]),
+            user=exposure.pairs.user[kept],
+            value=self.imputers.value[kept],
+            worth=self.worth[kept],
+            inverse=self._given_unseen(exposure.inverse[kept]),
             cells=np.zeros(len(exposure.world.users)) if self.all_worth is None else self.all_worth,
             inverse_sums=sums,
         )
@@ -174,7 +175,9 @@ class Total:
 
 
 def require_enough(weight: np.ndarray, user: np.ndarray) -> None:
-    if (pairs := effective_size(weight)) < FEWEST_PAIRS:
-        raise CannotTell(f"the effective sample is {pairs:.0f} pairs, and {FEWEST_PAIRS} are needed")
-    if (users := effective_size(np.bincount(user, weight))) < FEWEST_USERS:
-        raise CannotTell(f"the effective sample is {users:.0f} users, and {FEWEST_USERS} are needed")
+    for unit, weights, fewest in (
+        ("pair", weight, FEWEST_PAIRS),
+        ("user", np.bincount(user, weight), FEWEST_USERS),
+    ):
+        if (size := effective_size(weights)) < fewest:
+            raise CannotTell(f"the effective sample is {counted(int(size), unit)}, and {fewest} are needed")
