@@ -53,9 +53,9 @@ def read_features(
 ) -> Features:
     """Read a table with one row for each user or item. With `encoder`, encode it as an earlier table was."""
     table = read_table(source, f"{role}_features")
-    key = _id_column(table, role, id_column)
+    key = find_id_column(table, role, id_column)
     notes = [*table.notes, f"{table.name}: the {role} id is {key!r}."]
-    table = _one_row_each(table, key)
+    table = one_row_each(table, key)
     if encoder is None:
         encoder, learned = _learn(table, key)
         notes += learned
@@ -64,7 +64,7 @@ def read_features(
     )
 
 
-def _id_column(table: Table, role: str, preferred: str | None) -> str:
+def find_id_column(table: Table, role: str, preferred: str | None) -> str:
     columns = table.frame.columns
     if table.headerless:
         return columns[0]
@@ -84,7 +84,7 @@ def _id_column(table: Table, role: str, preferred: str | None) -> str:
     return usual or plain or columns[0]
 
 
-def _one_row_each(table: Table, key: str) -> Table:
+def one_row_each(table: Table, key: str) -> Table:
     ids = table.ids(key)
     rows = Vocabulary.of(ids).rows(ids)
     firsts = np.unique(rows, return_index=True)[1]

@@ -4,6 +4,7 @@ An id is its text. An integer, a whole float and their decimal spelling are one 
 """
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -182,6 +183,9 @@ def to_series(values: Any) -> pl.Series:
                     return series
             except (ImportError, TypeError, ValueError, NotImplementedError, pl.exceptions.PolarsError):
                 pass  # Mixed categories, a sparse column, or text without PyArrow.
+        else:
+            with suppress(TypeError):  # nothing but text, which is usual
+                return pl.Series(values.to_numpy().tolist(), dtype=pl.String)
         values = values.astype(object).where(values.notna(), None)
     elif hasattr(values, "to_pylist") or (isinstance(values, np.ndarray) and values.dtype.kind in "iufU"):
         return pl.Series(values)

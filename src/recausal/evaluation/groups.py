@@ -27,10 +27,10 @@ def read_groups(
         described = read_table(source, f"{role}_features")
         known += described.frame.columns
         if fold(name) in map(fold, described.frame.columns):
-            from recausal.data.features import _id_column, _one_row_each
+            from recausal.data.features import find_id_column, one_row_each
 
-            key = _id_column(described, role, test.roles[role])
-            described = _one_row_each(described, key)
+            key = find_id_column(described, role, test.roles[role])
+            described = one_row_each(described, key)
             rows = ids.rows(described.ids(key))
             ids.require_any(described.ids(key), rows, role)
             row_of = np.full(len(ids), len(rows))
