@@ -10,6 +10,9 @@ def test_an_estimate_prints_digits_that_suit_its_interval():
     assert str(Estimate(value=0.71234, low=0.69, high=0.7345)) == "0.712 (0.690 to 0.735)"
     assert str(Estimate(value=0.00031, low=0.00024, high=0.0004)) == "0.00031 (0.00024 to 0.00040)"
     assert str(Estimate(value=1234.5678, low=1100, high=1400)) == "1,235 (1,100 to 1,400)"
+    assert str(Estimate(value=0.0023, low=-0.1, high=0.2)) == "0.0023 (-0.1000 to 0.2000)"
+    assert str(Estimate(value=-0.0023, low=-0.0023, high=-0.0023)) == "-0.0023 (-0.0023 to -0.0023)"
+    assert str(Estimate(value=1e-17, low=-0.1, high=0.2)) == "0.000 (-0.100 to 0.200)"
     assert f"{Estimate(value=0.25, low=-0.1, high=0.5):+.0%}" == "+25% (-10% to +50%)"
 
 

@@ -48,12 +48,14 @@ class Estimate(BaseModel):
         return math.nan if self.value is None else self.value
 
     def __format__(self, spec: str) -> str:
-        """`spec` applies to each number. Without one, the digits follow the interval's width."""
+        """`spec` applies to each number. Without one, the value and the interval's width show two digits."""
         if self.value is None or self.low is None or self.high is None:
             return f"cannot tell ({self.reason})"
         if not spec:
             width = self.high - self.low
-            decimals = 1 - math.floor(math.log10(width)) if width else 3
+            sizes = width, abs(round(self.value, 8))  # less than that is rounding noise
+            decimals = max(1 - math.floor(math.log10(size)) if size else 0 for size in sizes)
+            decimals = decimals if width else max(decimals, 3)
             spec = f"z,.{min(max(decimals, 3 if abs(self.value) < 10 else 0), 8)}f"
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
