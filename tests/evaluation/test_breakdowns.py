@@ -5,6 +5,9 @@ from sklearn.metrics import dcg_score
 
 import recausal as rc
 from recausal.evaluation import lists
+from recausal.evaluation.lists import Lists
+from recausal.evaluation.metrics import Metric
+from recausal.evaluation.spread import measure_spread
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +95,13 @@ def test_a_long_tie_is_sampled_evenly():
     found = lists.top_of_catalogue(Constant(), np.arange(300), 5, repeat=True)
     assert len(found.item) < 300 * 250
     assert found.item.mean() == pytest.approx(499.5, abs=5)
+
+
+def test_the_gini_interval_is_as_wide_as_its_spread_when_most_items_are_rare():
+    rng, found = np.random.default_rng(0), []
+    user, place = np.indices((30, 5)).reshape(2, -1)
+    for _ in range(200):
+        item = np.argsort(rng.standard_exponential((30, 500)) * np.arange(1, 501))[:, :5].ravel()
+        found.append(measure_spread(Metric("gini", 5), Lists(user, item, place, 1 + 0 * place), 500).estimate)
+    usual = np.mean([each.value for each in found])
+    assert np.mean([each.excludes(usual) for each in found]) < 0.07

@@ -72,3 +72,48 @@ def test_the_worst_case_is_the_worst_corner():
 def test_one_model_is_no_comparison(scores, logged):
     with pytest.raises(rc.InputError, match="at least two"):
         rc.evaluate([scores], logged)
+
+
+def test_a_table_of_the_tests_pairs_does_not_beat_real_lists(scores, logged):
+    models = {
+        "lists": scores.sort("score", descending=True).group_by("user").head(5),
+        "pairs": scores.join(logged, on=["user", "item"], how="semi"),
+    }
+    with pytest.raises(rc.InputError, match="pairs scores only the test's pairs"):
+        rc.evaluate(models, logged)
+    assert rc.evaluate(models, logged, among="test")["pairs"].among == "test"
+
+
+def test_leaving_out_hard_rows_wins_nothing(cells, scores, logged):
+    easy = scores.filter((cells["score"] - cells["rating"]).abs() < 1.8)
+    result = rc.evaluate({"all": scores, "easy": easy}, logged, metrics="rmse", exposure="none")
+    assert result["easy"]["rmse"].high < result["all"]["rmse"].low
+    assert "different test rows" in result.conclusion()
+    assert "These 1" not in str(result)
+
+
+def test_coverage_has_one_catalogue_for_all_models():
+    test = pl.DataFrame({"user": range(8), "item": 0})
+    models = {
+        "one": test.with_columns(item=pl.col("user") % 2, rank=1),
+        "all": test.with_columns(item="user", rank=1),
+    }
+    result = rc.evaluate(models, test, metrics="coverage@1")
+    assert [result[name]["coverage@1"].value for name in models] == pytest.approx([2 / 8, 1])
+
+
+def test_noise_in_calibration_is_not_taken_for_a_difference():
+    rng, wins = np.random.default_rng(0), 0
+    user, item = np.indices((100, 10)).reshape(2, -1)
+    for _ in range(40):
+        chance = rng.uniform(0.2, 0.8, len(user))
+        test = pl.DataFrame({"user": user, "item": item, "click": rng.random(len(user)) < chance})
+        models = [test.with_columns(score=score) for score in (chance, 0.5)]
+        wins += rc.evaluate(models, test, metrics="calibration").differences[0].winner is not None
+    assert not wins
+
+
+def test_a_model_that_met_the_test_is_named(scores, logged):
+    model = rc.train(logged.drop("exposure"), method="popular", tune=False, progress=False)
+    result = rc.evaluate({"table": scores, "leaky": model}, logged, metrics="ndcg@5")
+    assert "leaky already met" in result.conclusion()

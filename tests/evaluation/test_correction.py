@@ -218,3 +218,55 @@ def test_coat_is_corrected_towards_its_random_ratings(real_data):
     result = rc.evaluate(constant, coat.log, metrics="rmse", random=given)
     assert near(result["rmse"], truth)
     assert result["rmse", "naive"].high < truth
+
+
+def test_a_random_sample_that_the_test_cannot_match_tells_nothing(cells, scores, logged):
+    random, test = (
+        cells.filter(pl.col("draw") < 0.1).select("user", "item", "rating"),
+        logged.drop("exposure"),
+    )
+    for part, sample, reason in [
+        (test, random.head(1), "in the random sample"),
+        (test.filter(pl.col("rating") > 2), random, "lower or higher than any"),
+    ]:
+        result = rc.evaluate(scores, part, metrics=["rmse", "calibration"], random=sample, by="popularity")
+        found = [result["rmse"], result["calibration"], result.breakdown("popularity", "rmse")["head"]]
+        assert all(reason in each.reason for each in found)
+
+
+def test_a_test_of_positives_is_not_passed_off_as_perfect(scores, logged):
+    liked = logged.filter(pl.col("rating") >= 4)
+    assert "--kind" in rc.evaluate(scores, liked, metrics="precision@5").conclusion()
+    assert rc.evaluate(scores, liked, metrics="precision@5", kind="events")["precision@5"].value < 1
+    own = scores.join(liked, on=["user", "item"], how="semi")
+    assert "any order" in rc.evaluate(own, liked.drop("rating"), metrics="recall@5")["recall@5"].reason
+
+
+def test_a_slot_probability_is_not_taken_for_exposure(scores, logged):
+    test = logged.select("user", "item", click=pl.col("rating") >= 4, propensity="exposure")
+    assert "'propensity' corrects nothing" in " ".join(rc.evaluate(scores, test).notes)
+    assert "filling a slot" in rc.evaluate(scores, test, exposure="propensity").conclusion()
+    for unused in ({"propensity": "propensity"}, {"clip": 0.1}):
+        with pytest.raises(rc.InputError, match="offpolicy"):
+            rc.evaluate(scores, test, **unused)
+
+
+def test_what_corrects_nothing_says_so(scores, logged):
+    assert "same exposure" in " ".join(rc.evaluate(scores, logged.with_columns(exposure=0.3)).notes)
+    result = rc.evaluate(scores, logged, estimator="eib")
+    assert "EIB uses no exposure" in result.conclusion()
+    assert "a miss" not in result.protocol
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_vanishing_exposure_and_a_negative_seed_are_answered(scores, logged):
+    test = logged.with_columns(logged["exposure"].clone().scatter(3, 1e-320))
+    assert "effective sample" in rc.evaluate(scores, test)["rmse"].reason
+    with pytest.raises(rc.InputError, match="--seed"):
+        rc.evaluate(scores, logged, seed=-1)
+
+
+def test_an_exposure_table_with_other_ids_shows_one_of_each(scores, logged):
+    chances = pl.DataFrame({"item": [f"{item}.0" for item in range(30)], "exposure": 0.3})
+    with pytest.raises(rc.InputError, match=r"exposure: None of .* a known id is '0\.0'"):
+        rc.evaluate(scores, logged, exposure=chances)

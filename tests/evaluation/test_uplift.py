@@ -74,3 +74,17 @@ def test_naming_the_treatment_asks_for_uplift(trial):
 def test_bad_input_is_refused(trial, change, message):
     with pytest.raises(rc.InputError, match=message):
         rc.evaluate(ranked(trial, 0), change(trial), metrics="cp@3")
+
+
+def test_the_bias_of_normalising_short_lists_is_in_the_interval():
+    rng = np.random.default_rng(0)
+    user, item = np.indices((3000, 5)).reshape(2, -1)
+    chance = rng.uniform(0.1, 0.9, len(user))
+    treated, bought = rng.random((2, len(user))) < chance  # recommending causes nothing
+    test = pl.DataFrame(
+        {"user": user, "item": item, "treated": treated, "propensity": chance, "bought": bought}
+    )
+    result = rc.evaluate(ranked(test, 0), test, metrics=["uplift@5", "uplift-snips@5"])
+    assert result["uplift-snips@5"].value > 0.08
+    assert not result["uplift-snips@5"].excludes(0)
+    assert "only if all items had one chance" in result.conclusion()

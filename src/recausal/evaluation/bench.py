@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recausal.data.log import Log
+from recausal.data.roles import option
 from recausal.evaluation import uplift
 from recausal.evaluation.correction.corrected import Corrected
 from recausal.evaluation.correction.exposure import Exposure
@@ -78,7 +79,12 @@ class Bench:
             trial.protocol(plain),
             uplift.PROTOCOL if causal else "",
         ]
-        exposure = self.exposure if mended else None
+        exposure, predicted = self.exposure if mended else None, any(each.predicts for each in metrics)
+        unverified = exposure.unverified if exposure else None
+        if self.test.outcome is not None and self.relevant.all() and any(each.k for each in mended):
+            unverified = (
+                f'every test row is a positive; if no others were kept, set {option("kind")} to "events"'
+            )
         return Evaluation(
             measurements=measurements,
             among=self.corrected_among if mended and not any(each.k for each in plain) else trial.among,
@@ -89,8 +95,9 @@ class Bench:
             counts=counts,
             notes=self.notes + (exposure.notes if exposure else []) + trial.notes(plain),
             plots=trial.plots(plain),
-            exposure=exposure.summary() if exposure else None,
-            unverified=exposure.unverified if exposure else None,
+            unscored=np.flatnonzero(trial.ranker.scores == -np.inf) if predicted else np.empty(0),
+            exposure={"verified": unverified is None, **exposure.summary()} if exposure else None,
+            unverified=unverified,
             groups={
                 name: {label: measure(rows) for label, rows in groups.items()}
                 for name, groups in self.groups.items()

@@ -69,6 +69,9 @@ class Comparison(Result):
         if ours.influence is None or theirs.influence is None:
             reason = ours.estimate.reason or theirs.estimate.reason or "an interval needs at least two users"
             return Difference(chosen, first, second, Estimate.cannot_tell(reason))
+        if chosen.predicts and not np.array_equal(self[first].unscored, self[second].unscored):
+            reason = "the models score different test rows; keep only the rows that both score"
+            return Difference(chosen, first, second, Estimate.cannot_tell(reason))
         span = chosen.bounds[1] - chosen.bounds[0]
         gap = (ours.influence - theirs.influence).estimate((-span, span), family=self._family)
         if gap.value is None or gap.low is None or gap.high is None or not gap.excludes(0):
@@ -131,7 +134,12 @@ class Comparison(Result):
                 text += f" A hidden confounder with an odds ratio of {min(ratios):.2f} could reverse that."
             elif ratios:
                 text += " No hidden confounder of the weights could reverse that."
-        return f"{text} {self._any.caveat(metric)}"
+        flattered = [
+            f"{name} already met {counted(overlap, 'test pair')} in training."
+            for name in self
+            if (overlap := self[name].counts.get("pairs_in_training"))
+        ]
+        return " ".join([text, self._any.caveat(metric), *flattered])
 
     def blocks(self) -> list[Block]:
         rows: list[list[Any]] = []
@@ -143,7 +151,9 @@ class Comparison(Result):
                 rows.append([f"{metric.label}, naive", *(each.estimates.get("naive") for each in found)])
         blocks: list[Block] = [Grid(["Metric", *self], rows, "With 95% intervals over users.")]
         sensitive = any(each.lead for each in self.differences)
-        caption = f"Paired by user. These {self._family} intervals hold together at 95% (Bonferroni)."
+        caption = "Paired by user."
+        if self._family > 1:
+            caption += f" These {self._family} intervals hold together at 95% (Bonferroni)."
         if sensitive:
             caption += (
                 " The odds ratios are of the weakest hidden confounder that would leave the verdict in doubt,"

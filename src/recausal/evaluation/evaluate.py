@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
+from contextlib import suppress
+from functools import reduce
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +23,7 @@ from recausal.data.roles import (
     TIME,
     USER,
     option,
+    usual_column,
     with_defaults,
 )
 from recausal.data.tables import Table, TableLike, fold, read_table
@@ -30,7 +33,7 @@ from recausal.evaluation.comparison import Comparison
 from recausal.evaluation.correction.exposure import read_exposure
 from recausal.evaluation.estimators import ESTIMATORS
 from recausal.evaluation.groups import read_groups
-from recausal.evaluation.metrics import UPLIFT, Metric
+from recausal.evaluation.metrics import SPREAD, TOP_K, UPLIFT, Metric
 from recausal.evaluation.rankers import ModelRanker, Ranker, TableRanker
 from recausal.evaluation.trial import Trial
 from recausal.evaluation.uplift import read_treatments
@@ -39,6 +42,10 @@ if TYPE_CHECKING:
     from recausal.models.recommender import Recommender
 
 AMONG = ("test", "all")
+_OTHER_CHANCES = (
+    f"For a pair's chance of being in the log, use {option(EXPOSURE)}; "
+    "for an item's chance of being chosen for a slot, use offpolicy."
+)
 
 
 def evaluate(
@@ -100,6 +107,14 @@ def evaluate(
         raise InputError(
             f"There is no estimator {estimator!r}. {suggestion(str(estimator).lower(), ESTIMATORS)}"
         )
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"{option('seed')} must be a whole number of 0 or more, not {seed!r}.")
+    causal = treated is not None or any(metric.family in UPLIFT for metric in asked or ())
+    if not causal and (propensity is not None or clip):
+        raise InputError(
+            f"{option(PROPENSITY)} and {option('clip')} are for uplift metrics, with {option('treated')}. "
+            + _OTHER_CHANCES
+        )
     several = isinstance(model_or_scores, Mapping | list | tuple)
     sources: dict[str, Any] = _named(model_or_scores) if several else {"scores": model_or_scores}
     models = {name: _as_model(source) for name, source in sources.items()}
@@ -138,8 +153,10 @@ def evaluate(
     )
     if chances is None and estimator not in (None, "naive"):
         raise InputError(f"The estimator {estimator!r} needs {option(EXPOSURE)} or {option('random')}.")
-    causal = treated is not None or any(metric.family in UPLIFT for metric in asked or ())
-    beyond_test = all(ranker.has_catalogue or ranker.counts["listed_outside_test"] for ranker in rankers)
+    if exposure is None and chances is None and not causal:
+        with suppress(InputError):  # several such columns
+            if slot := usual_column(table, PROPENSITY):
+                notes.append(f"The column {slot!r} corrects nothing here. {_OTHER_CHANCES}")
     bench = Bench(
         test=log,
         relevant=relevant,
@@ -147,7 +164,7 @@ def evaluate(
         test_is_random=is_random,
         exposure=chances,
         estimator=estimator,
-        corrected_among=among or ("all" if beyond_test else "test"),
+        corrected_among=among or ("test" if any(ranker.only_test for ranker in rankers) else "all"),
         treatments=read_treatments(table, log, treated, propensity, clip) if causal else None,
         groups={
             name: read_groups(name, table, log, features, rankers[0].popularity)
@@ -158,11 +175,25 @@ def evaluate(
     )
     # Where every test item is a positive, any order of them is perfect.
     no_negatives = log.outcome is None or (positive is not None and relevant.all())
-    among = among or ("all" if no_negatives or any(ranker.holds_lists for ranker in rankers) else "test")
-    trials = [Trial(ranker, log, relevant, among) for ranker in rankers]
+    ranked = among or ("all" if no_negatives or any(ranker.holds_lists for ranker in rankers) else "test")
+    catalogue = reduce(lambda items, ranker: items.extended(ranker.items.ids()), rankers, log.items)
+    trials = [Trial(ranker, log, relevant, ranked, len(catalogue)) for ranker in rankers]
     chosen = asked or bench.default_metrics(trials)
+    families = {metric.family for metric in chosen}
+    if among is None and families & {*SPREAD, *((*TOP_K, "uauc") if ranked == "all" else ())}:
+        _require_like_candidates(dict(zip(sources, rankers, strict=True)))
     results = {name: bench.run(trial, chosen) for name, trial in zip(sources, trials, strict=True)}
     return Comparison(results) if several else results["scores"]
+
+
+def _require_like_candidates(rankers: dict[str, Ranker]) -> None:
+    """A table of the test's pairs alone was told where the hits are, and would beat any real list."""
+    told = [name for name, ranker in rankers.items() if ranker.only_test and ranker.covers_test]
+    if told and (free := [name for name, ranker in rankers.items() if not ranker.only_test]):
+        raise InputError(
+            f"{told[0]} scores only the test's pairs, but {free[0]} ranks other items too, so their lists "
+            f"cannot be compared. Export the same kind of table for both, or choose {option('among')}."
+        )
 
 
 def _named(sources: Any) -> dict[str, Any]:

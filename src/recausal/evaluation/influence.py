@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from recausal.report.wording import counted
 from recausal.stats.estimate import Estimate
 from recausal.stats.intervals import TAIL, cluster_interval
 
 Bounds = tuple[float, float]
+FEWEST_PAIRS = 30  # effective ones; below these the intervals stop holding
+FEWEST_USERS = 10
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Influence:
     pulls: np.ndarray  # by user row; they add up to about 0
     users: int  # how many of them the figure rests on
     doubt: float = 1.0  # multiplies the standard error
+    slack: Bounds = (0.0, 0.0)  # how much further below and above the truth may lie, by the figure's own bias
 
     @classmethod
     def ratio(cls, top: np.ndarray, bottom: np.ndarray) -> "Influence":
@@ -34,7 +38,8 @@ class Influence:
         pulls[: len(self.pulls)] = self.pulls
         pulls[: len(other.pulls)] -= other.pulls
         users, doubt = min(self.users, other.users), max(self.doubt, other.doubt)
-        return Influence(self.value - other.value, pulls, users, doubt)
+        slack = self.slack[0] + other.slack[1], self.slack[1] + other.slack[0]
+        return Influence(self.value - other.value, pulls, users, doubt, slack)
 
     def over(self, other: "Influence") -> "Influence":
         value = self.value / other.value
@@ -71,10 +76,22 @@ class Influence:
         # Cornish-Fisher: a sample short of its long tail has both too low a mean and too low a variance.
         skew = float(squares @ unit)
         reach = self.error * (needed + min(abs(skew) * (2 * needed**2 + 1) / 6, needed))
-        far = min(max(found.value + math.copysign(reach, skew), bounds[0]), bounds[1])
-        return Estimate(value=found.value, low=min(found.low, far), high=max(found.high, far))
+        far = found.value + math.copysign(reach, skew)
+        low, high = min(found.low, far) - self.slack[0], max(found.high, far) + self.slack[1]
+        return Estimate(value=found.value, low=max(low, bounds[0]), high=min(high, bounds[1]))
 
 
 def effective_size(weights: np.ndarray) -> float:
     """How many equally weighted rows would tell as much (Kish)."""
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+
+
+def too_few(weight: np.ndarray, user: np.ndarray) -> str | None:
+    """Why rows with these weights allow no interval, if they do not."""
+    for unit, weights, fewest in (
+        ("pair", weight, FEWEST_PAIRS),
+        ("user", np.bincount(user, weight), FEWEST_USERS),
+    ):
+        if (size := effective_size(weights)) < fewest:
+            return f"the effective sample is {counted(int(size), unit)}, and {fewest} are needed"
+    return None

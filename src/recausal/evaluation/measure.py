@@ -1,7 +1,7 @@
 """From placements and scores to metrics with intervals, each beside what guessing would score."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -79,16 +79,13 @@ def measure_calibration(
     """The mean distance between score and outcome, after averaging both within bins of the score."""
     group, gap, weights = score_bins(score), score - outcome, np.broadcast_to(weight, len(user))
     found = Influence.mean(np.sign(np.bincount(group, weights * gap))[group] * gap, user, weights)
-    estimate = found.estimate((0, math.inf))
-    if estimate.low is not None:
-        # Noise alone leaves each bin a distance, so the truth may lie lower by that much.
-        noise = sum(
-            Influence.mean(gap[rows], user[rows], weights[rows]).error * weights[rows].sum() / weights.sum()
-            for rows in (group == each for each in np.unique(group))
-        )
-        low = max(estimate.low - math.sqrt(2 / math.pi) * noise, 0.0)
-        estimate = estimate.model_copy(update={"low": low})
-    return Measurement(estimate, found.users, influence=found)
+    # Noise alone leaves each bin a distance, so the truth may lie lower by that much.
+    noise = sum(
+        Influence.mean(gap[rows], user[rows], weights[rows]).error * weights[rows].sum() / weights.sum()
+        for rows in (group == each for each in np.unique(group))
+    )
+    found = replace(found, slack=(math.sqrt(2 / math.pi) * noise, 0.0))
+    return Measurement(found.estimate((0, math.inf)), found.users, influence=found)
 
 
 def _distinct(user: np.ndarray) -> int:

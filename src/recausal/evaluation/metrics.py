@@ -66,7 +66,12 @@ class Metric:
 
     @property
     def lower_is_better(self) -> bool:
-        return self.family in (*ERRORS, "calibration", "gini", "car")
+        return self.predicts or self.family in ("gini", "car")
+
+    @property
+    def predicts(self) -> bool:
+        """Whether it takes scores for predictions of the outcome."""
+        return self.family in (*ERRORS, "calibration")
 
     @property
     def needs_positives(self) -> bool:
@@ -80,7 +85,7 @@ class Metric:
             return 0, float(worth.sum() + (self.k - summed) * worth[-1])
         if self.family in UPLIFT:
             return -math.inf, math.inf
-        return 0, math.inf if self.family in (*ERRORS, "calibration") else 1
+        return 0, math.inf if self.predicts else 1
 
     def __str__(self) -> str:
         return f"{self.family}@{self.k}" if self.k else self.family

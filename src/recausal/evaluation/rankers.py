@@ -32,7 +32,7 @@ class ModelRanker:
     covers_test = True
     comparable_across_users = True
     has_catalogue = True
-    holds_lists = False
+    holds_lists = only_test = False
     longest_list = None
 
     def __init__(self, model: Recommender, test: Log, *, repeat: bool) -> None:
@@ -83,7 +83,7 @@ class TableRanker:
     """A table knows only its own pairs. Any other pair scores -inf."""
 
     has_catalogue = False
-    all_items = "the user's list in the table, where an item that is not a positive of the test is a miss"
+    all_items = "the user's list in the table"
 
     def __init__(self, table: Table, test: Log, *, repeat: bool = False) -> None:
         self.table, self.test, self.repeat = table, test, repeat
@@ -113,6 +113,7 @@ class TableRanker:
         outside = len(self._users) - int(np.sum(scored & pairs))
         self.covers_test = bool(scored.sum() >= max(FULL_COVERAGE * np.sum(lengths[test.user] > 0), 1))
         self.holds_lists = outside > 0 and not self.covers_test
+        self.only_test = not outside
         self.omits_training = self.holds_lists and not repeat
         self.longest_list = int(lengths.max())
         self.on_outcome_scale = self.comparable_across_users = SCORE in roles

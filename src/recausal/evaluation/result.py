@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from recausal.errors import suggestion
@@ -53,6 +54,7 @@ class Evaluation(Result):
     counts: dict[str, int]
     notes: list[str]
     plots: list[Block]
+    unscored: np.ndarray = field(compare=False)  # the test rows that errors leave out
     exposure: dict[str, Any] | None = None  # what the figures were corrected with
     unverified: str | None = None  # why that may be wrong
     groups: dict[str, dict[str, dict[Metric, Measurement]]] = field(default_factory=dict)
@@ -100,9 +102,15 @@ class Evaluation(Result):
 
     def caveat(self, metric: Metric) -> str:
         """What bias may be left in the metric."""
+        if metric.family == "uplift":
+            return (
+                "Uplift is the effect of recommending only if all items had one chance of being recommended."
+            )
         if metric.family in UPLIFT:
-            return "That is the effect of recommending, if nothing unlogged decided what was recommended."
-        if self.exposure is not None and self.measurements[metric].estimator not in (None, "naive"):
+            return "Effects of recommending assume that nothing unlogged decided what was recommended."
+        if (estimator := self.measurements[metric].estimator) == "eib":
+            return "EIB uses no exposure, so it is only as right as its imputer."
+        if self.exposure is not None and estimator not in (None, "naive"):
             source = f"The exposure comes from {self.exposure['source']}"
             return f"{source}, and is unverified: {self.unverified}." if self.unverified else f"{source}."
         if self.test_is_random:
@@ -222,7 +230,9 @@ class Evaluation(Result):
             metrics = list(next(iter(groups.values())))
             for start in range(0, len(metrics), _COLUMNS):
                 shown = metrics[start : start + _COLUMNS]
-                rows = [[label, *(found[each].estimate for each in shown)] for label, found in groups.items()]
+                rows: list[list[Cell]] = [
+                    [label, *(found[each].estimate for each in shown)] for label, found in groups.items()
+                ]
                 labels = [
                     each.label + ", by SNIPS" * bool(self.measurements[each].estimator) for each in shown
                 ]

@@ -22,8 +22,16 @@ def measure_spread(metric: Metric, lists: Lists, item_count: int) -> Measurement
     else:
         shown = np.bincount(item, share, item_count)
         ordered = np.sort(shown)
-        lead = (ordered.searchsorted(shown) + ordered.searchsorted(shown, "right")) / item_count - 1
-        value = lead @ shown / shown.sum()
-        pulls = np.bincount(user, share * (lead[item] - value)) / shown.sum()
+        below = np.append(0, ordered.cumsum())
+
+        def distances(count: np.ndarray) -> np.ndarray:
+            """The mean distance from each count to those of all items."""
+            at = ordered.searchsorted(count)
+            return (count * (2 * at - item_count) + below[-1] - 2 * below[at]) / item_count
+
+        value = distances(shown).sum() / (2 * below[-1])
+        # Each user is left out in turn. A derivative would miss the step between 0 and 1 showing.
+        added = distances(shown)[item] - distances(shown[item] - share) + share / item_count
+        pulls = np.bincount(user, added - share * value) / below[-1]
     found = Influence(float(value), (pulls - pulls[users].mean()) * users, int(users.sum()))
     return Measurement(found.estimate((0, 1)), found.users, influence=found)

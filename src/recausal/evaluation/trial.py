@@ -25,6 +25,7 @@ class Trial:
     test: Log
     relevant: np.ndarray
     among: str
+    catalogue_size: int
 
     def default_metrics(self) -> list[Metric]:
         k = 5 if self.among == "test" else min(10, self.ranker.longest_list or 10)
@@ -41,7 +42,7 @@ class Trial:
         if metric.family == "calibration":
             return measure.measure_calibration(*self._scored_rows)
         if metric.family in SPREAD:
-            return measure_spread(metric, self.ranker.lists(metric.k), self._catalogue_size)
+            return measure_spread(metric, self.ranker.lists(metric.k), self.catalogue_size)
         if metric.family == "auc":
             return measure.measure_auc(self.test.user, self.ranker.scores, self.relevant)
         placement = self._row_placement if metric.family == "uauc" else self._placement
@@ -78,7 +79,9 @@ class Trial:
                 typical = np.median(np.bincount(self.test.user[self._pairs]))
                 sentences.append(f"Each user's own test items are ranked (a median of {typical:g} items).")
             else:
-                sentences.append(f"Each user's positives are looked for in {self.ranker.all_items}.")
+                sentences.append(
+                    f"Each user's positives are looked for in {self.ranker.all_items}; other items miss."
+                )
             sentences.append("Ties are averaged over all their orders, and each user counts once.")
         if "auc" in families:
             sentences.append("AUC compares the test's positive and negative rows across all users.")
@@ -90,7 +93,7 @@ class Trial:
             )
         if families & set(SPREAD):
             sentences.append(
-                f"Coverage and Gini are of the test users' lists, over the {self._catalogue_size:,} items "
+                f"Coverage and Gini are of the test users' lists, over the {self.catalogue_size:,} items "
                 "that the test or the scores name."
             )
         return " ".join(sentences)
@@ -144,7 +147,7 @@ class Trial:
         """Why the metric cannot be told, if it cannot."""
         if metric.family in (*TOP_K, *SPREAD):
             return None
-        predicts = metric.family in (*ERRORS, "calibration")
+        predicts = metric.predicts
         if predicts and self.test.outcome is None:
             return "the test has no outcomes"
         if predicts and not self.ranker.on_outcome_scale:
@@ -156,10 +159,6 @@ class Trial:
         if not self.ranker.covers_test and (predicts or self.among == "all"):
             return "the table has no score for many test pairs"
         return None
-
-    @property
-    def _catalogue_size(self) -> int:
-        return len(self.test.items.extended(self.ranker.items.ids()))
 
     @property
     def _candidates_known(self) -> bool:

@@ -1,6 +1,6 @@
 """Metrics of what recommending causes, not of what users would do anyway (Sato et al., RecSys 2019, 2020)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
@@ -50,7 +50,7 @@ class Treatments:
         worth = pairs.spread(worth, len(scores)) * rows
         try:
             if metric.family.startswith("uplift"):
-                return self._contrast(worth * (1 if metric.family == "uplift" else self.inverse))
+                return self._contrast(worth, weighted=metric.family != "uplift")
             return self._effect(worth, np.bincount(self.test.user, rows) > 0)
         except CannotTell as reason:
             return cannot_tell(str(reason))
@@ -65,9 +65,9 @@ class Treatments:
         stakes = Stakes(found.value, gain * (self.inverse - 1) / found.users)
         return Measurement(found.estimate(), found.users, influence=found, stakes=stakes)
 
-    def _contrast(self, weight: np.ndarray) -> Measurement:
+    def _contrast(self, worth: np.ndarray, *, weighted: bool) -> Measurement:
         assert self.test.outcome is not None
-        user, outcome = self.test.user, self.test.outcome
+        user, outcome, weight = self.test.user, self.test.outcome, worth * (self.inverse if weighted else 1)
         arms = weight * self.treated, weight * ~self.treated
         sizes = [np.bincount(user, arm) for arm in arms]
         defined = np.flatnonzero((sizes[0] > 0) & (sizes[1] > 0))
@@ -78,6 +78,17 @@ class Treatments:
             for arm, size in zip(arms, sizes, strict=True)
         )
         found, span = Influence.mean(shown - hidden, defined), float(np.ptp(outcome))
+        if weighted and found.users > 1:
+            # Normalising over a user's few items undoes much of the weighting; over all users it does not.
+            pooled = Influence.mean(outcome, user, arms[0]) - Influence.mean(outcome, user, arms[1])
+            own, sound = found.estimate((-span, span)), pooled.estimate((-span, span))
+            if (
+                own.low is not None
+                and own.high is not None
+                and sound.low is not None
+                and sound.high is not None
+            ):
+                found = replace(found, slack=(max(own.low - sound.low, 0), max(sound.high - own.high, 0)))
         return Measurement(found.estimate((-span, span)), found.users, influence=found)
 
 

@@ -75,9 +75,10 @@ class Corrected:
         pairs, total = self.exposure.pairs, self._total(metric)
         chosen = pairs.any(rows)
         try:
+            self._require_contrast(metric)
             if metric.family == "recall":
                 weight = self.exposure.inverse * chosen * self._likes.value
-                require_enough(weight, pairs.user)
+                require_enough(weight, pairs.user, self.exposure)
                 found = Influence.mean(total.worth, pairs.user, weight)
             elif self._only_positives:
                 raise CannotTell(_NO_NEGATIVES)
@@ -106,6 +107,8 @@ class Corrected:
 
     def _by(self, name: str, metric: Metric) -> tuple[Influence, Stakes]:
         total = self._total(metric)
+        if name != "naive":
+            self._require_contrast(metric)
         if metric.family == "recall":
             if not ESTIMATORS[name].imputers:  # a ratio of two weighted sums is self-normalised already
                 return self._recall(total, weighted=ESTIMATORS[name].weighted)
@@ -121,6 +124,10 @@ class Corrected:
         if self.among == "test" and metric.k and name == "ips":
             raise CannotTell(_OWN_ITEMS)
         return total.by(name)
+
+    def _require_contrast(self, metric: Metric) -> None:
+        if metric.k and self._only_positives and self.among == "test":
+            raise CannotTell("only positives are ranked, so any order of them scores the same")
 
     def _recall(self, total: Total, *, weighted: bool) -> tuple[Influence, Stakes]:
         name = "ips" if weighted else "naive"
@@ -139,7 +146,7 @@ class Corrected:
         ]
         try:
             if weighted:
-                require_enough(weight, world.user[rows])
+                require_enough(weight, world.user[rows], self.exposure)
         except CannotTell as reason:
             return cannot_tell(str(reason))
         return measure_calibration(world.user[rows], self.ranker.scores[rows], world.outcome[rows], weight)
@@ -174,7 +181,7 @@ class Corrected:
             return Total(self.exposure, self._likes, logged, None, _NO_NEGATIVES, unseen_only)
         user, item, worth = (column[worth > 0] for column in (lists.user, lists.item, worth))
         cells = _OWN_ITEMS if own else Cells((user, item, self.ranker.score(user, item)), worth)
-        all_worth = np.bincount(user, worth, len(self.exposure.world.users))
+        all_worth: np.ndarray = np.bincount(user, worth, len(self.exposure.world.users))
         if own and all_worth.any():  # users with no test items have no list, so the others stand for them
             all_worth *= len(all_worth) / np.count_nonzero(all_worth)
         return Total(self.exposure, self._likes, logged, all_worth, cells, unseen_only, complete=not own)

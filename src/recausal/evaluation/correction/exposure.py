@@ -26,15 +26,19 @@ from recausal.data.roles import (
 )
 from recausal.data.tables import Table, TableLike, fold, read_table
 from recausal.errors import InputError, suggestion
-from recausal.evaluation.influence import Influence, effective_size
+from recausal.evaluation.influence import Influence, effective_size, too_few
 from recausal.evaluation.pairs import Pairs, PairValues
 from recausal.evaluation.rankers import Ranker
 from recausal.propensity.naive_bayes import outcome_levels
 from recausal.propensity.popularity import popularity_by_item
 from recausal.propensity.weights import Propensities, PropensityModel
+from recausal.report.wording import counted
 
 MODELS = tuple(name for name in get_args(PropensityModel) if name != "logged")
 _SAMPLED = ("raked", "naive-bayes")
+_SLOT = (
+    "it looks like an item's chance of filling a slot, which offpolicy takes, not a pair's of being logged"
+)
 SURE = 4  # standard errors by which weights must miss their total before that is acted on
 
 
@@ -66,6 +70,7 @@ class Exposure:
     fitted: bool = False
     unverified: str | None = None  # why
     random: RandomSample | None = None
+    obstacle: str | None = None  # why no weights can stand for all pairs
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -78,7 +83,6 @@ class Exposure:
     def summary(self) -> dict[str, Any]:
         return {
             "source": self.source,
-            "verified": self.unverified is None,
             "holdout": self.holdout,
             "users": len(self.world.users),
             "items": len(self.world.items),
@@ -106,7 +110,10 @@ def read_exposure(
         exposure = exposure or ("none" if random is None else "raked")
     name = exposure if isinstance(exposure, str) else None
     if random is not None and name not in _SAMPLED:
-        raise InputError(f"{option('random')} is only used when {option(EXPOSURE)} is one of {_SAMPLED}.")
+        raise InputError(
+            f"{option('random')} is only used when {option(EXPOSURE)} is one of {_SAMPLED}, "
+            f"but the exposure is {repr(name) if name else 'a table'}. Choose one, or give no sample."
+        )
     if name in ("", "none"):
         if holdout is not None:
             raise InputError(f"{option('holdout')} rescales the exposure, so give {option(EXPOSURE)} too.")
@@ -124,7 +131,10 @@ def read_exposure(
             chance = pairs.mean(probabilities(table, name)[test.source_row])
         except InputError as error:
             raise InputError(f'{error} To correct nothing, set {option(EXPOSURE)} to "none".') from None
-        found = Exposure(world, pairs, 1 / chance, f"the column {table.column(name)!r}")
+        found = Exposure(world, pairs, _inverse(chance), f"the column {table.column(name)!r}")
+        others = [column for column in table.frame.columns if column != table.column(name)]
+        if test.kind == "impressions" and usual_column(table, PROPENSITY, others):
+            found = replace(found, unverified=_SLOT)
     elif name in MODELS:
         found = _fitted(name, world, pairs, random, features, seed)
     elif name is not None and not Path(name).suffix:
@@ -135,6 +145,11 @@ def read_exposure(
     else:
         found = _tabled(read_table(exposure, "exposure"), table, test, world, pairs)
     return _scaled(found, holdout)
+
+
+def _inverse(chance: np.ndarray) -> np.ndarray:
+    """The floor keeps sums of squares finite, and a weight that it touches still outweighs all others."""
+    return 1 / np.maximum(chance, 1e-30)
 
 
 def _scaled(found: Exposure, holdout: float | None) -> Exposure:
@@ -151,10 +166,13 @@ def _scaled(found: Exposure, holdout: float | None) -> Exposure:
             f"the test is a random part of the log: give its share with {option('holdout')}. It is wrong if "
             "some pairs could hardly be logged."
         )
-        found = replace(found, unverified="its scale had to be guessed", notes=[note])
+        found = replace(found, unverified=found.unverified or "its scale had to be guessed", notes=[note])
     elif holdout is None and found.world.outcome is None:  # positives alone have no known total to check
         note = f"If the test is only a part of the log, give its share with {option('holdout')}."
         found = replace(found, notes=[note])
+    if not found.fitted and np.ptp(found.inverse) == 0:
+        note = "Every test pair has the same exposure, so the weights correct no preference of the log."
+        found = replace(found, notes=[*found.notes, note])
     return replace(found, inverse=np.maximum(found.inverse / share, 1), scale=share)
 
 
@@ -172,6 +190,12 @@ def _tabled(table: Table, test_table: Table, test: Log, world: Log, pairs: Pairs
     if (bad := (chance < 0) | (chance > 1)).any():
         raise table.error(column, int(bad.argmax()), "is not a probability from 0 to 1. Correct the value.")
     ids = {key: table.ids(roles[key]) for key in keys}
+    for key in keys:
+        asked, given_ids = (test.users if key == USER else test.items).ids(), Vocabulary.of(ids[key])
+        try:
+            given_ids.require_any(asked, given_ids.rows(asked), f"test {key}")
+        except InputError as error:
+            raise InputError(f"{table.name}: {error}") from None
     if USER in ids:
         world = replace(world, users=test.users.extended(ids[USER]))
     if ITEM in ids:
@@ -190,7 +214,7 @@ def _tabled(table: Table, test_table: Table, test: Log, world: Log, pairs: Pairs
             "pairs). Add their exposure or remove the rows."
         )
         raise test_table.error(test.roles[keys[-1]], test.source_row[pairs.first[bad]].min(), problem)
-    return Exposure(world, pairs, 1 / logged, f"the table {table.name!r}", anywhere)
+    return Exposure(world, pairs, _inverse(logged), f"the table {table.name!r}", anywhere)
 
 
 def _fitted(
@@ -206,7 +230,7 @@ def _fitted(
         roles = with_defaults(table, dict.fromkeys((USER, ITEM, OUTCOME)), world.roles)
         roles |= dict.fromkeys((POSITION, EXPOSURE, PROPENSITY), "")
         with named_like(world.roles):
-            log = read_log(table, kind=world.kind, columns=None, **roles)
+            log = read_log(table, "random", kind=world.kind, columns=None, **roles)
         drawn, cuts = log.outcome, outcome_levels(world.outcome)
         assert drawn is not None
         sample = RandomSample(
@@ -223,9 +247,21 @@ def _fitted(
     chance = models.of(model, slice(None), drawn)[pairs.first]
     found = Exposure(world, pairs, 1 / chance, f"a {model} model", fitted=True, random=sample)
     if drawn is not None:
-        return replace(found, source=f"{found.source} matched to {len(drawn):,} random rows")
+        source = f"{found.source} matched to {counted(len(drawn), 'random row')}"
+        return replace(found, source=source, obstacle=_unmatched(world, log))
     if model == "popularity":
         # An item with no row is taken to be as exposed as the rarest that has one.
         by_item = np.maximum(popularity_by_item(models.rows.take(pairs.first)), chance.min())
         found = replace(found, anywhere=lambda _, item: by_item[item])
     return replace(found, unverified="it was guessed from the log alone")
+
+
+def _unmatched(test: Log, random: Log) -> str | None:
+    """Why the test cannot be weighted to match the random sample, if it cannot."""
+    assert test.outcome is not None and random.outcome is not None  # noqa: PT018
+    if shortfall := too_few(np.ones(len(random)), random.user):
+        return f"in the random sample, {shortfall}"
+    beyond = np.sum((random.outcome < test.outcome.min()) | (random.outcome > test.outcome.max()))
+    if beyond > len(random) * max(0.01, 10 / len(test)):  # chance alone gives 2 / len(test)
+        return f"{beyond / len(random):.0%} of the random outcomes are lower or higher than any in the test"
+    return None

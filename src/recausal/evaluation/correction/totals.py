@@ -18,12 +18,9 @@ from recausal.evaluation.estimators import (
     parts,
     total,
 )
-from recausal.evaluation.influence import Influence, effective_size
+from recausal.evaluation.influence import FEWEST_PAIRS, Influence, effective_size, too_few
 from recausal.evaluation.sensitivity import Stakes
-from recausal.report.wording import counted
 
-FEWEST_PAIRS = 30  # effective ones; below these the intervals stop holding
-FEWEST_USERS = 10
 Scored = tuple[np.ndarray, np.ndarray, np.ndarray]  # users, items and scores
 
 
@@ -95,7 +92,7 @@ class Total:
         """The self-normalised mean value of the `chosen` test pairs."""
         sample = self._sample
         weight = sample.worth * sample.inverse * chosen[self._counted]
-        require_enough(weight, sample.user)
+        require_enough(weight, sample.user, self.exposure)
         return Influence.mean(sample.value, sample.user, weight)
 
     @cached_property
@@ -149,7 +146,7 @@ class Total:
         """How much wider intervals must be for cells too rare to show. Raises if no width will do."""
         sample = self._sample
         weight = sample.worth * sample.inverse
-        require_enough(weight, sample.user)
+        require_enough(weight, sample.user, self.exposure)
         if isinstance(self.cells, Cells) and (inverse := self._inverse_of_cells) is not None:
             worth, possible = self.cells.worth, np.isfinite(inverse)
             if (never := worth[np.isinf(inverse)].sum() / worth.sum()) > 0.01:
@@ -174,10 +171,6 @@ class Total:
         return float(np.sqrt(1 + missing**2 * effective))
 
 
-def require_enough(weight: np.ndarray, user: np.ndarray) -> None:
-    for unit, weights, fewest in (
-        ("pair", weight, FEWEST_PAIRS),
-        ("user", np.bincount(user, weight), FEWEST_USERS),
-    ):
-        if (size := effective_size(weights)) < fewest:
-            raise CannotTell(f"the effective sample is {counted(int(size), unit)}, and {fewest} are needed")
+def require_enough(weight: np.ndarray, user: np.ndarray, exposure: Exposure | None = None) -> None:
+    if reason := (exposure and exposure.obstacle) or too_few(weight, user):
+        raise CannotTell(reason)
