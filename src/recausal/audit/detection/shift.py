@@ -16,7 +16,7 @@ from recausal.audit.surrogate.newton import Surrogate
 from recausal.audit.surrogate.sandwich import by_cluster
 
 _FLIPS, _MOST_FLIPPED = 1999, 500
-_CAUTION = (1.15, 1.5)
+_CAUTION, _CAUTION_WITH_FEW, _VERY_FEW_CLUSTERS = (1.15, 1.5), (1.15, 2.0), 50
 _FEW_CLUSTERS, _MOST_CELLS = 600, 30_000_000
 
 
@@ -99,7 +99,8 @@ class Splitter:
         # Flipping signs is a little bold with shrunken residuals. Widening the variance would mend that,
         # but with few clusters it would also put any verdict out of reach, so p-values are raised instead.
         shrunken = np.sum(restored**2, axis=0) / np.maximum(np.sum(scores**2, axis=0), 1e-300)
-        caution = float(np.clip(np.median(shrunken) ** 2, *_CAUTION))
+        limits = _CAUTION_WITH_FEW if len(scores) <= _VERY_FEW_CLUSTERS else _CAUTION
+        caution = float(np.clip(np.median(shrunken) ** 2, *limits))
         return Shift(scores, variance, information, information - hidden > 1e-6 * whole, caution)
 
 
