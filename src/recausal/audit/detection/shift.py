@@ -57,11 +57,9 @@ class Splitter:
         self.cluster, self.segment = cluster[first], segment[first]
         scores = by_cluster(likelihood.list_scores(terms), cell)
         restored = scores
-        if (
-            segment.max() == 1
-            and cluster.max() < _FEW_CLUSTERS
-            and len(first) * fit.hessian.size < _MOST_CELLS
-        ):
+        affordable = cluster.max() < _FEW_CLUSTERS and len(first) * fit.hessian.size < _MOST_CELLS
+        self.measures_shrinkage = segment.max() == 1 and affordable
+        if self.measures_shrinkage:
             # The fit leans towards each cluster and shrinks its residuals. Going halfway to the fit
             # without that cluster undoes this, much as the CR2 estimator does.
             of_cell = likelihood.group_hessians(terms, cell, 1e-7)
@@ -100,7 +98,8 @@ class Splitter:
         # but with few clusters it would also put any verdict out of reach, so p-values are raised instead.
         shrunken = np.sum(restored**2, axis=0) / np.maximum(np.sum(scores**2, axis=0), 1e-300)
         limits = _CAUTION_WITH_FEW if len(scores) <= _VERY_FEW_CLUSTERS else _CAUTION
-        caution = float(np.clip(np.median(shrunken) ** 2, *limits))
+        measured = self.measures_shrinkage
+        caution = float(np.clip(np.median(shrunken) ** 2, *limits)) if measured else limits[1]
         return Shift(scores, variance, information, information - hidden > 1e-6 * whole, caution)
 
 
