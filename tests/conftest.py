@@ -14,3 +14,9 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the public datasets are not beside the checkout")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def terminal_width(monkeypatch):
+    """Printed results wrap at the terminal, so tests fix its width."""
+    monkeypatch.setenv("COLUMNS", "120")
