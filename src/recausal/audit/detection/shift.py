@@ -56,21 +56,20 @@ class Splitter:
         )
         self.cluster, self.segment = cluster[first], segment[first]
         scores = by_cluster(likelihood.list_scores(terms), cell)
-        restored = scores
+        self.restored: np.ndarray | None = None
         affordable = cluster.max() < _FEW_CLUSTERS and len(first) * fit.hessian.size < _MOST_CELLS
-        self.measures_shrinkage = segment.max() == 1 and affordable
-        if self.measures_shrinkage:
+        if segment.max() == 1 and affordable:
             # The fit leans towards each cluster and shrinks its residuals. Going halfway to the fit
             # without that cluster undoes this, much as the CR2 estimator does.
             of_cell = likelihood.group_hessians(terms, cell, 1e-7)
             hessians, of_cluster = (_grouped(of_cell, group) for group in (self.segment, self.cluster))
             rest = hessians.sum(axis=0) + np.diag(fit.penalty) - of_cluster
             away = np.linalg.solve(rest, by_cluster(scores, self.cluster)[..., None])
-            restored = scores + (of_cell @ away[self.cluster])[..., 0] / 2
+            self.restored = (scores + (of_cell @ away[self.cluster])[..., 0] / 2) @ with_score
         else:
             hessians = likelihood.group_hessians(terms, segment, 1e-7)
         self.hessians = with_score.T @ hessians @ with_score
-        self.scores, self.restored = scores @ with_score, restored @ with_score
+        self.scores = scores @ with_score
         self.penalty, self.features = np.append(fit.penalty, RIDGE), features
 
     def shift(self, sign: np.ndarray) -> Shift:
@@ -87,19 +86,20 @@ class Splitter:
             own = scores[:, tested] - scores[:, -1:] * explained[-1]
             return by_cluster(sign[self.segment, None] * own - scores[:, :-1] @ explained[:-1], self.cluster)
 
-        scores, restored = evidence(self.scores), evidence(self.restored)
+        scores = evidence(self.scores)
+        squares = np.sum(scores**2, axis=0)
         whole = np.diag(plain)[tested]
         information = np.maximum(whole - np.sum(overlap * explained, axis=0), 1e-300)
         # Shrunken terms may hide a little of the truth, which adds variance. And a surrogate that fits
         # every list leaves residuals too small to go by, so the model's own variance is a floor.
         hidden = self.penalty @ explained**2
-        variance = np.maximum(np.sum(scores**2, axis=0) + hidden / 6, information / 4)
+        variance = np.maximum(squares + hidden / 6, information / 4)
         # Flipping signs is a little bold with shrunken residuals. Widening the variance would mend that,
         # but with few clusters it would also put any verdict out of reach, so p-values are raised instead.
-        shrunken = np.sum(restored**2, axis=0) / np.maximum(np.sum(scores**2, axis=0), 1e-300)
-        limits = _CAUTION_WITH_FEW if len(scores) <= _VERY_FEW_CLUSTERS else _CAUTION
-        measured = self.measures_shrinkage
-        caution = float(np.clip(np.median(shrunken) ** 2, *limits)) if measured else limits[1]
+        least, caution = _CAUTION_WITH_FEW if len(scores) <= _VERY_FEW_CLUSTERS else _CAUTION
+        if self.restored is not None:
+            shrunken = np.sum(evidence(self.restored) ** 2, axis=0) / np.maximum(squares, 1e-300)
+            caution = float(np.clip(np.median(shrunken) ** 2, least, caution))
         return Shift(scores, variance, information, information - hidden > 1e-6 * whole, caution)
 
 

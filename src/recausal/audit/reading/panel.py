@@ -36,10 +36,6 @@ class Panel:
     def cluster_count(self) -> int:
         return int(np.count_nonzero(np.bincount(self.cluster)))
 
-    @property
-    def has_unshown(self) -> bool:
-        return bool((self.lists.shown < self.lists.lengths).any())
-
     def take(self, kept: np.ndarray) -> "Panel":
         lists, rows = self.lists.take(kept)
         return replace(
