@@ -15,7 +15,7 @@ from recausal.training.candidates import LineUp
 from recausal.training.check import Check
 from recausal.training.contest import hold_contest
 from recausal.training.evidence import Evidence
-from recausal.training.folds import CHECK, HeldOut, divide
+from recausal.training.folds import CHECK, SLICES, HeldOut, divide
 from recausal.training.goals import events_of, goal_of
 from recausal.training.rescaling import Rescaling
 from recausal.training.validation import Validation
@@ -39,6 +39,7 @@ def choose(
     fixed: Mapping[str, Any],
     *,
     trials: int | None,
+    folds: int | None = None,
     repeat: bool,
     work: Progress,
 ) -> Choice | None:
@@ -50,7 +51,7 @@ def choose(
         return None
     plain, automatic = line_up.plain, line_up.plain in line_up.eligible
     descends = any(method.solver == "gradient" for method in line_up.everyone)
-    division = divide(evidence, _GRADIENT_FOLDS) if descends else divide(evidence)
+    division = divide(evidence, folds or (_GRADIENT_FOLDS if descends else SLICES))
     if line_up.models_position:  # the curve is fitted to outcomes, so the check's rows must stay out of it
         curve = examine(evidence.log.take(division.part != CHECK), evidence.seed)
         division = replace(division, evidence=replace(evidence, curve=curve))

@@ -12,7 +12,7 @@ from recausal.training.evidence import Evidence
 NEVER_HELD, CHECK = -1, 100  # any other part is the number of a validation fold
 _CHECK_SHARE = 0.1
 _RANDOM_CHECK_SHARE = 1 / 3
-_SLICES = 5  # each fold validates on a fifth of what the check leaves
+SLICES = 5  # each fold validates on a fifth of what the check leaves
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Division:
         )
 
 
-def divide(evidence: Evidence, most_folds: int = _SLICES) -> Division:
+def divide(evidence: Evidence, most_folds: int = SLICES) -> Division:
     """Small logs get several folds, since one would be too noisy to tune on."""
     log, random, rng = evidence.log, evidence.random, np.random.default_rng([evidence.seed, 1])
     folds = int(np.clip(120_000 // len(log), 1, most_folds))
@@ -87,7 +87,7 @@ def divide(evidence: Evidence, most_folds: int = _SLICES) -> Division:
         part = _by_period(log.time)
     by_time = part is not None
     if part is None:
-        part = _by_pair(log, _CHECK_SHARE, _SLICES, folds, rng)
+        part = _by_pair(log, _CHECK_SHARE, SLICES, folds, rng)
     folds = int(part[part != CHECK].max()) + 1 if by_time else folds
     if random is None:
         return Division(evidence, part, np.empty(0, np.int8), folds, by_time)

@@ -30,7 +30,7 @@ def preflight(line_up: LineUp, evidence: Evidence, fixed: Mapping[str, Any], *, 
                 f"{method.name} visits all {cells:,} cells in every sweep: expect up to "
                 f"{cells / _CELLS_PER_SECOND:,.0f} seconds a sweep on two cores{', in each trial' * tune}. "
                 "The cost of wmf and ips grows only with the rows.",
-                stacklevel=3,
+                stacklevel=4,
             )
         if tune and "random" in method.needs and random is not None and len(random) < _FEWEST_RANDOM_ROWS:
             raise InputError(

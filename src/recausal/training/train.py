@@ -20,6 +20,7 @@ from recausal.data.roles import (
     TREATED,
     UNFAIR,
     USER,
+    WATCH_TIME,
 )
 from recausal.data.tables import TableLike
 from recausal.errors import InputError
@@ -27,13 +28,7 @@ from recausal.models.checkpoints import Checkpoints
 from recausal.models.recommender import Recommender
 from recausal.parallel.local import workers
 from recausal.report import progress as meters
-from recausal.training.assembly import assemble
-from recausal.training.candidates import line_up_for
-from recausal.training.choice import Choice, choose
-from recausal.training.evidence import gather
-from recausal.training.given_settings import check_names, checked_values
-from recausal.training.preflight import preflight
-from recausal.training.reading import read_for
+from recausal.training.job import Job, read_job
 from recausal.training.request import read_request
 
 
@@ -109,41 +104,43 @@ def train(
             POSITION: position,
             EXPOSURE: exposure,
             PROPENSITY: propensity,
+            WATCH_TIME: watch_time,
         }
-        logged = read_for(request, log, roles, kind=kind, columns=columns, watch_time=watch_time)
-        evidence, features = gather(logged, random, user_features, item_features, columns, int(seed))
-        given = {"random": random, "user_features": user_features, "item_features": item_features}
-        tables = [name for name, source in given.items() if source is not None]
-        line_up = line_up_for(request, logged, tables)
-        check_names(line_up.eligible, settings, f"method {method!r} on {logged.kind}")
-        fixed = checked_values(line_up.eligible, settings)
-        evidence.propensities.resolve(fixed.get("propensity_model", "auto"))
-        preflight(line_up, evidence, fixed, tune=tune)
+        tables = {"random": random, "user_features": user_features, "item_features": item_features}
+        job = read_job(
+            request,
+            log,
+            tables,
+            roles,
+            settings,
+            kind=kind,
+            columns=columns,
+            seed=int(seed),
+            tune=tune,
+            repeat=repeat,
+        )
         if checkpoint is not None:
-            if all(each.solver != "gradient" for each in line_up.everyone):
-                raise InputError("Only the gradient solver writes checkpoints. Leave out `checkpoint`.")
-            story = (
-                request.name,
-                request.problem,
-                request.backbone and request.backbone.fingerprint,
-                tune,
-                trials,
-                repeat,
-                seed,
-                *evidence.arrays(),
-            )
-            evidence = replace(evidence, checkpoints=Checkpoints(Path(checkpoint), *story))
-
-        choice = choose(evidence, line_up, fixed, trials=trials, repeat=repeat, work=work) if tune else None
-        if choice is None:
-            # Unchecked, `auto` takes the first method that accepts the settings: the plain one if it can.
-            takers = [each for each in line_up.eligible if fixed.keys() <= each.settings.model_fields.keys()]
-            if request.problem not in (None, "nothing"):  # unless a correction was asked for
-                takers = [each for each in takers if each != line_up.plain] or takers
-            first = (takers or line_up.eligible)[0]
-            choice = Choice(first, first.configured(fixed))
+            job = _with_checkpoints(job, Path(checkpoint), trials)
+        choice = job.choose(trials, work)
         work.stage(f"Fitting {choice.method.label} to all rows")
-        model = assemble(evidence, line_up, choice, features, tune=tune, repeat=repeat)
-        if evidence.checkpoints is not None:
-            evidence.checkpoints.clear()
+        model = job.fit(choice)
+        if job.evidence.checkpoints is not None:
+            job.evidence.checkpoints.clear()
         return model
+
+
+def _with_checkpoints(job: Job, folder: Path, trials: int | None) -> Job:
+    if all(each.solver != "gradient" for each in job.line_up.everyone):
+        raise InputError("Only the gradient solver writes checkpoints. Leave out `checkpoint`.")
+    request, evidence = job.request, job.evidence
+    story = (
+        request.name,
+        request.problem,
+        request.backbone and request.backbone.fingerprint,
+        job.tune,
+        trials,
+        job.repeat,
+        evidence.seed,
+        *evidence.arrays(),
+    )
+    return replace(job, evidence=replace(evidence, checkpoints=Checkpoints(folder, *story)))
