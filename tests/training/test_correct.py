@@ -159,3 +159,15 @@ def test_the_checks_clicks_cannot_sway_the_correction_of_popularity():
     flipped = log.with_columns(click=np.where(checked, log["item"] < 20, log["click"]))
     first, second = (rc.train(each, correct="popularity", trials=2).record.tuning for each in (log, flipped))
     assert first.candidates == second.candidates
+
+
+def test_selection_names_the_default_hold_out_for_any_method():
+    shop = rc.simulate.shop(users=100, items=40, rows_per_user=10, random_rows=150)
+    named, unnamed = (rc.train(shop.log, shop.random, correct=each, trials=2) for each in ("selection", None))
+    assert named.record == unnamed.record
+    options = {"method": "pd", "solver": "least-squares", "correct": "selection", "trials": 2}
+    tuning = rc.train(shop.log, shop.random, **options).record.tuning
+    assert tuning.metric == "rank correlation"
+    assert "rows of the random sample" in tuning.validation
+    assert "propensities" in tuning.validation
+    assert rc.train(EVENTS, **options).record.tuning.metric == "discounted recall@20"

@@ -15,7 +15,7 @@ EVERY_KIND = ("events", *OUTCOME_KINDS)
 Target = Literal["outcome", "order", "conversion", "uplift"]
 
 
-Problem = Literal["nothing", "popularity", "position", "duration", "clickbait", "confounder"]
+Problem = Literal["nothing", "selection", "popularity", "position", "duration", "clickbait", "confounder"]
 
 
 @dataclass(frozen=True)

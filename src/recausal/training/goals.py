@@ -43,6 +43,12 @@ class Goal:
         return f"weighted by {evidence.propensities.resolve('auto')} propensities"
 
 
+class AnyRating(Goal):
+    """The same for a method that only gives an order. A logged rating is no hit: it may be a low one."""
+
+    grades = True
+
+
 class AtAnyPosition(Goal):
     """The outcome at an average position. A row counts for as much as it was looked at."""
 
@@ -206,4 +212,6 @@ _GOALS: dict[str | None, type[Goal]] = {
 def goal_of(target: Target, evidence: Evidence, *, models_position: bool, problem: str | None = None) -> Goal:
     if models_position and evidence.propensities.examination.matters:
         return AtAnyPosition(target)
+    if problem == "selection" and target == "order" and evidence.log.kind == "ratings":
+        return AnyRating(target)
     return (_GOALS.get(target) or _GOALS.get(problem, Goal))(target)

@@ -59,6 +59,8 @@ def read_request(
     problem = None if correct is None else correct.lower() if correct.lower() in PROBLEMS else CONFOUNDER
     if problem == CONFOUNDER:
         columns = {**columns, CONFOUNDER: correct}
+    if name == "auto" and problem == "selection":  # which is what it corrects unasked
+        problem = None
     chosen = None if backbone is None else find_backbone(backbone)
     recipes = _automatic(problem, chosen) if name == "auto" else recipes_of(name)
     if chosen is not None and not any(method.accepts(chosen) for method in recipes):
