@@ -5,8 +5,8 @@ import json
 import os
 import zipfile
 from codecs import BOM_UTF8
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -52,9 +52,16 @@ def extension(path: Path) -> str:
 
 
 def _read_parquet(data: bytes, name: str) -> Content:
-    try:
+    with whole_parquet(name):
         check_width(name, len(pl.read_parquet_schema(data)))
         return Content(pl.read_parquet(data))
+
+
+@contextmanager
+def whole_parquet(name: str) -> Iterator[None]:
+    """Around the reading of a Parquet file, which may be damaged."""
+    try:
+        yield
     except (*_POLARS_ERRORS, OSError) as error:
         raise InputError(f"{name} is not a whole Parquet file ({_brief(error)}). Export it again.") from None
 

@@ -14,6 +14,7 @@ import polars as pl
 from narwhals.typing import IntoFrame
 
 from recausal.data import values
+from recausal.data.folders import Part, is_folder, parquet_parts
 from recausal.data.formats import check_format, read_file, write_table
 from recausal.data.ids import faulty_id, to_series
 from recausal.data.layout import check_distinct, check_width
@@ -40,6 +41,7 @@ class Table:
     notes: tuple[str, ...] = ()
     places: pl.Series | None = field(default=None, repr=False)
     unit: str = "row"
+    parts: tuple[Part, ...] = field(default=(), repr=False)  # of a folder, in the order of its rows
 
     def __len__(self) -> int:
         return self.frame.height
@@ -71,6 +73,12 @@ class Table:
 
     def place(self, row: int) -> str:
         """Where the user finds a row of `frame`, such as "line 12"."""
+        if self.parts:
+            row = int(row if self.places is None else self.places[int(row)] - 1)
+            for part in self.parts:
+                if row < len(part.rows):
+                    return f"{part.name}, row {part.rows[row] + 1}"
+                row -= len(part.rows)
         if self.places is not None:
             return f"{self.unit} {self.places[int(row)]}"
         return f"index {row}" if self.unit == "index" else f"{self.unit} {row + 1}"
@@ -136,11 +144,16 @@ def _others(bad: np.ndarray) -> str:
 def read_table(
     source: TableLike, name: str = "table", *, columns: Sequence[str] | None = None, allow_empty: bool = False
 ) -> Table:
-    """Read a path or a frame. `name` stands for a frame in messages; `columns` names a headerless file's."""
+    """Read a file, a folder of Parquet files or a frame.
+
+    `name` stands for a frame in messages; `columns` names a headerless file's.
+    """
     if isinstance(columns, str):
         columns = [column.strip() for column in columns.split(",")]
     if isinstance(source, Table):
         table = source
+    elif is_folder(source):
+        table = read_parts(parquet_parts(source))
     elif isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on "~name.csv")
         content = read_file(path, columns)
@@ -155,6 +168,12 @@ def read_table(
         check_distinct(table.name, names)
         table = replace(table, frame=_renamed(table.frame, names))
     return table
+
+
+def read_parts(parts: Sequence[Part], columns: Sequence[str] | None = None) -> Table:
+    """Some or all of a folder's parts, and of its columns."""
+    frame = pl.concat([part.read(columns) for part in parts], rechunk=False)
+    return Table(frame, parts[0].folder, parts=tuple(parts))
 
 
 def _literal(name: str) -> str:
