@@ -1,5 +1,6 @@
 """Worlds with a known truth."""
 
+from recausal.simulate.audiences import Audience, audience
 from recausal.simulate.bandits import Bandit, bandit
 from recausal.simulate.campaigns import Campaign, campaign, pair_campaign, risky_campaign
 from recausal.simulate.fatigue import Tiring, tiring
@@ -16,6 +17,7 @@ from recausal.simulate.shops import Shop, shop
 from recausal.simulate.stories import Stories, stories
 
 __all__ = [
+    "Audience",
     "Bandit",
     "Campaign",
     "Confounded",
@@ -28,6 +30,7 @@ __all__ = [
     "Stories",
     "Tiring",
     "TwoGroups",
+    "audience",
     "bandit",
     "campaign",
     "chained_histories",

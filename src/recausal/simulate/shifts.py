@@ -25,6 +25,8 @@ class Shift:
     user_features: pl.DataFrame | None = None
     later_features: pl.DataFrame | None = None
     item_features: pl.DataFrame | None = None
+    utility: np.ndarray | None = None
+    """Of every user and item, logged or not. For `restless` worlds."""
 
     def overlap(self, lists: pl.DataFrame, k: int = 10, *, by: str = "utility") -> float:
         """The share of the top `k` of `lists` that is in its user's true top `k`."""
@@ -51,15 +53,30 @@ def moved(users: int = 200, items: int = 120, *, flipped: float = 1.0, seed: int
     return Shift(_cells(picked), _cells(~picked, utility=match + np.outer(later, suits)), before, after)
 
 
-def restless(users: int = 200, items: int = 120, *, redrawn: int = 2, seed: int = 0) -> Shift:
-    """Three stages of six picks. Before each, `redrawn` of a user's four traits are drawn again."""
-    rng, traits, offers = _tastes(users, items, seed, **{"redrawn / 4": redrawn / _TRAITS})
-    time = np.full((users, items), -1)
-    for stage in range(3):
-        traits[:, :redrawn] = rng.normal(size=(users, redrawn))
-        picked = _picks(rng, np.where(time < 0, 3 * traits @ offers.T, -np.inf), _PICKS // 3)
-        time[picked] = 100 * stage + rng.integers(100, size=picked.sum())
-    return Shift(_cells(time >= 0, time=time), _cells(time < 0, utility=traits @ offers.T))
+def restless(
+    users: int = 200, items: int = 120, *, redrawn: int = 2, drift: float = 1.0, seed: int = 0
+) -> Shift:
+    """Three stages of six picks. Before each, `redrawn` of a user's four traits are drawn again.
+
+    An earlier stage's redrawn traits have the correlation `1 - drift` with the last, which are the truth.
+    """
+    rng, traits, offers = _tastes(users, items, seed, drift=drift, **{"redrawn / 4": redrawn / _TRAITS})
+    picks, time = _PICKS // 3, np.full((users, items), -1)
+    stages = [
+        (
+            rng.normal(size=(users, redrawn)),
+            rng.gumbel(size=time.shape),
+            rng.integers(100, size=users * picks),
+        )
+        for _ in range(3)
+    ]
+    last, kept = stages[-1][0], 1 - drift
+    for stage, (fresh, luck, moments) in enumerate(stages):
+        traits[:, :redrawn] = last if fresh is last else kept * last + np.sqrt(1 - kept**2) * fresh
+        picked = _best(np.where(time < 0, 3 * traits @ offers.T, -np.inf) + luck, picks)
+        time[picked] = 100 * stage + moments
+    utility = traits @ offers.T
+    return Shift(_cells(time >= 0, time=time), _cells(time < 0, utility=utility), utility=utility)
 
 
 def spurious(
@@ -124,7 +141,10 @@ def _tastes(
 
 
 def _picks(rng: np.random.Generator, utility: np.ndarray, count: int) -> np.ndarray:
-    appeal = utility + rng.gumbel(size=utility.shape)
+    return _best(utility + rng.gumbel(size=utility.shape), count)
+
+
+def _best(appeal: np.ndarray, count: int) -> np.ndarray:
     return appeal >= np.sort(appeal)[:, [-count]]
 
 
