@@ -61,3 +61,7 @@ Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives
 TableOut = Annotated[Path | None, file_option("Write the table here, instead of CSV to stdout.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Report = Annotated[Path | None, file_option("Also write an HTML report with plots.")]
+Ray = Annotated[
+    str | None,
+    text_option("ADDRESS", "Run on Ray: `local` starts it here, HOST:PORT joins a cluster.", "--ray"),
+]
