@@ -1,11 +1,10 @@
 """How a method describes itself. `recausal methods`, `auto`, the manual and the contract tests read this."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from recausal.methods.settings import Settings, backbone_settings
+from recausal.methods.settings import Settings, backbone_settings, joined, portable
 from recausal.methods.training_set import Fit, TrainingSet
 from recausal.models.backbones.catalogue import BACKBONES, EASE, MF, Backbone, find_backbone
 from recausal.models.record import labelled
@@ -47,7 +46,7 @@ class Method:
 
     name: str
     family: str
-    fit: Callable[[TrainingSet, Any], Fit]
+    fit: Callable[[TrainingSet, Any], Fit] = field(compare=False)  # a partial never equals its copy
     settings: type[Settings]
     assumes: str
     reference: str
@@ -64,7 +63,7 @@ class Method:
     knob: Dial | None = None
     graph: str = ""
     gated: bool = False
-    check: Callable[[Any, Mapping[str, list[str]]], object] | None = None
+    check: Callable[[Any, Mapping[str, list[str]]], object] | None = field(default=None, compare=False)
     hints: tuple[Mapping[str, Any], ...] = ()
     backbone: Backbone | None = None  # set by `on`
 
@@ -91,7 +90,8 @@ class Method:
             return self
         if backbone == EASE or (not gradient and self.solver == "least-squares" and backbone == MF):
             return replace(self, backbone=backbone)
-        return replace(self, backbone=backbone, solver="gradient", settings=_joined(self.settings, backbone))
+        settings = joined(self.settings.__name__, (backbone_settings(backbone), self.settings), backbone)
+        return replace(self, backbone=backbone, solver="gradient", settings=settings)
 
     def shared_with(self, other: "Method") -> list[str]:
         """The settings that mean the same to both, as their defaults show."""
@@ -108,9 +108,5 @@ class Method:
             **{key: value for key, value in values.items() if key in self.settings.model_fields}
         )
 
-
-@cache
-def _joined(own: type[Settings], backbone: Backbone) -> type[Settings]:
-    return type(
-        own.__name__, (backbone_settings(backbone), own), {"backbone": backbone, "__module__": __name__}
-    )
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Method, tuple((vars(self) | {"settings": portable(self.settings)}).values())

@@ -1,6 +1,7 @@
 """Settings that several methods share. `Tuned` marks the range that `train` searches."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -37,6 +38,46 @@ class Settings(BaseModel):
     def recorded(self) -> dict[str, Any]:
         """For a report or a file, where a user's estimator leaves only its name."""
         return {key: name_of(value) if isinstance(value, Regressor) else value for key, value in self}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _blank, (portable(type(self)),), self.__getstate__()
+
+
+def _blank(kind: type[Settings]) -> Settings:
+    return kind.__new__(kind)
+
+
+@dataclass(frozen=True)
+class _Joining:
+    """Stands for a class made at run time, which has no name to be pickled by. It unpickles as that class."""
+
+    name: str
+    bases: tuple[type[Settings], ...]
+    backbone: Backbone | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return joined, (self.name, tuple(map(portable, self.bases)), self.backbone)
+
+
+_joinings: dict[type, _Joining] = {}
+
+
+def joined(name: str, bases: tuple[type[Settings], ...], backbone: Backbone | None = None) -> type[Settings]:
+    """The settings of all `bases`. The same arguments give the same class."""
+    return _made(_Joining(name, bases, backbone))
+
+
+@cache
+def _made(joining: _Joining) -> type[Settings]:
+    members = {} if joining.backbone is None else {"backbone": joining.backbone}
+    made = type(joining.name, joining.bases, {"__module__": __name__, **members})
+    _joinings[made] = joining
+    return made
+
+
+def portable(kind: type[Settings]) -> object:
+    """What to pickle in place of a class of settings."""
+    return _joinings.get(kind, kind)
 
 
 class FactorSettings(Settings):

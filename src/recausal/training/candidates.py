@@ -44,6 +44,13 @@ class LineUp:
     target: Target
     automatic: bool
     problem: str | None
+    contested: bool = (
+        False  # whether a plain model with no challenger still gets a contest's budget and check
+    )
+
+    @property
+    def alone(self) -> bool:
+        return not (self.challengers or self.contested)
 
     @property
     def eligible(self) -> list[Method]:
@@ -59,7 +66,7 @@ class LineUp:
 
     @property
     def models_position(self) -> bool:
-        return any(POSITION in method.needs for method in self.challengers)
+        return any(POSITION in method.needs for method in self.everyone)
 
     def for_plain(self, fixed: Mapping[str, Any]) -> dict[str, Any]:
         """A challenger's given settings bind the plain model only where they mean the same to it."""
@@ -106,7 +113,8 @@ def line_up_for(request: Request, log: Log, tables: Collection[str]) -> LineUp:
     if any(each.backbone == EASE for each in suited):
         require_small(len(log.users), len(log.items))
     plain = _plain(request, first)
-    return LineUp(plain, [each for each in suited if each != plain], first.target, request.automatic, problem)
+    challengers = [each for each in suited if each != plain]
+    return LineUp(plain, challengers, first.target, request.automatic, problem, contested=True)
 
 
 def _plain(request: Request, method: Method) -> Method:

@@ -48,7 +48,9 @@ class Check:
 
     def _solution(self, trial: Trial) -> Solution:
         if (key := id(trial)) not in self._solutions:
-            self._solutions[key] = (trial.fit or trial.method.fit(self.seen, trial.final_settings)).solution
+            # With one fold this is the trial's own fit, made again if that was left in a worker.
+            settings = trial.settings if self.validation.division.folds == 1 else trial.final_settings
+            self._solutions[key] = (trial.fit or trial.method.fit(self.seen, settings)).solution
         return self._solutions[key]
 
     def along_knob(self, trial: Trial) -> KnobCurve | None:

@@ -9,11 +9,12 @@ import numpy as np
 from recausal.methods.method import Method
 from recausal.methods.settings import Settings
 from recausal.models.record import RANDOM_ROWS, Tuning
+from recausal.parallel.pool import Pool
 from recausal.propensity.position import examine
 from recausal.report.progress import Progress
 from recausal.training.candidates import LineUp
 from recausal.training.check import Check
-from recausal.training.contest import hold_contest
+from recausal.training.contest import Standings, hold_contest, tune_alone
 from recausal.training.evidence import Evidence
 from recausal.training.folds import CHECK, SLICES, HeldOut, divide
 from recausal.training.goals import events_of, goal_of
@@ -42,6 +43,7 @@ def choose(
     folds: int | None = None,
     repeat: bool,
     work: Progress,
+    pool: Pool,
 ) -> Choice | None:
     """None if there is too little to validate on.
 
@@ -74,7 +76,9 @@ def choose(
     )
     if len(validation.held) < _FEWEST_HELD_OUT:
         return None
-    standings = hold_contest(validation, line_up, fixed, trials, work)
+    if line_up.alone:
+        return _unchecked(tune_alone(validation, plain, fixed, trials, work, pool))
+    standings = hold_contest(validation, line_up, fixed, trials, work, pool)
 
     # With a random sample, even the plain method gains from being put on that sample's level.
     winner, rescaled = standings.plain_raw, False
@@ -105,15 +109,32 @@ def choose(
             predicted = np.concatenate([winner.observed, model.score(spare.user, spare.item)])
             rescaling = Rescaling.fit(predicted, HeldOut.joining([validation.held, spare]))
     work.advance()
-    tuning = Tuning(
-        validation=validation.describe(),
-        metric=validation.judge.metric,
-        sampled_rows=standings.sampled_rows,
-        candidates=standings.candidates,
-        plain=plain.label,
+    tuning = _tuning(
+        standings,
         compared=compared.method.label if comparisons else None,
         comparisons=comparisons,
         knob=check.along_knob(winner),
         rescaled="both" if both else "compared" if validation.rescales else "neither",
     )
     return Choice(winner.method, winner.final_settings, rescaling if rescaled else None, tuning)
+
+
+def _unchecked(standings: Standings) -> Choice:
+    validation, winner, rescaling = standings.validation, standings.plain_raw, None
+    if validation.rescales and validation.division.evidence.fits_random:
+        winner = standings.plain
+        rescaling = Rescaling.fit(winner.observed, validation.held)
+    return Choice(
+        winner.method, winner.final_settings, rescaling, _tuning(standings, compared=None, comparisons=[])
+    )
+
+
+def _tuning(standings: Standings, **checked: Any) -> Tuning:
+    return Tuning(
+        validation=standings.validation.describe(),
+        metric=standings.validation.judge.metric,
+        sampled_rows=standings.sampled_rows,
+        candidates=standings.candidates,
+        plain=standings.plain.method.label,
+        **checked,
+    )

@@ -21,6 +21,7 @@ from recausal.data.roles import (
 )
 from recausal.data.tables import TableLike
 from recausal.models.recommender import Recommender
+from recausal.parallel.pool import Pool
 from recausal.report.progress import Progress
 from recausal.training.assembly import assemble
 from recausal.training.candidates import LineUp, line_up_for
@@ -48,12 +49,26 @@ class Job:
     tune: bool
     repeat: bool
 
-    def choose(self, trials: int | None, work: Progress, folds: int | None = None) -> Choice:
-        """The method and settings to fit: tuned, if that was asked for and the log is large enough."""
+    def choose(
+        self, trials: int | None, work: Progress, folds: int | None = None, pool: Pool | None = None
+    ) -> Choice:
+        """The method and settings to fit: tuned, if that was asked for and the log is large enough.
+
+        Trials run on `pool`, with the same result as in this process. A fit with checkpoints stays here.
+        """
         line_up, fixed = self.line_up, self.fixed
+        if pool is None or self.evidence.checkpoints is not None:
+            pool = Pool()
         if self.tune and (
             choice := choose(
-                self.evidence, line_up, fixed, trials=trials, folds=folds, repeat=self.repeat, work=work
+                self.evidence,
+                line_up,
+                fixed,
+                trials=trials,
+                folds=folds,
+                repeat=self.repeat,
+                work=work,
+                pool=pool,
             )
         ):
             return choice

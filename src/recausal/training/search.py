@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,8 +13,13 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from recausal.errors import Diverged
 from recausal.methods.method import Method
 from recausal.methods.settings import Among, Settings, Tuned
+from recausal.parallel.local import spans
 from recausal.training.evidence import Evidence
 from recausal.training.validation import Trial, Validation
+
+# A search yields waves of settings, and goes on once it has been told how each did.
+Steps = Iterator[tuple["Search", list[Settings]]]
+_WAVES = 6  # in a long round
 
 
 @dataclass
@@ -22,36 +27,39 @@ class Search:
     method: Method
     fixed: Mapping[str, Any]
     validation: Validation
-    tick: Callable[[], None]
     best: Trial | None = None
     best_raw: Trial | None = None  # the best without rescaling
     losses: dict[Settings, float] = field(default_factory=dict)
-
-    def attempt(self, values: Mapping[str, Any]) -> float:
-        """The validation loss of these settings, completed by the fixed ones and the defaults."""
-        settings = self._settings(values)
-        if settings not in self.losses:
-            try:
-                trial = self.validation.run(self.method, settings, self.fixed)
-            except Diverged:
-                if self.best is None:  # even the opening settings fail, which are the defaults or the user's
-                    raise
-                trial = replace(self.best, loss=math.inf, raw_loss=math.inf)
-            self.losses[settings] = trial.loss
-            if self.best is None or trial.loss < self.best.loss:
-                self.best = trial
-            if self.best_raw is None or trial.raw_loss < self.best_raw.raw_loss:
-                self.best_raw = trial
-        self.tick()
-        return self.losses[settings]
 
     @property
     def leader(self) -> Trial:
         assert self.best is not None
         return self.best
 
-    def explore(self, trials: int, start: Mapping[str, Any], reach: float, seed: int) -> None:
-        """Try `start` and more around it: its own keys within `reach` of their ranges, the others freely."""
+    def attempt(self, *values: Mapping[str, Any]) -> Steps:
+        """Try each, completed by the fixed settings and the defaults, unless it has been tried."""
+        wave = [each for each in dict.fromkeys(map(self._settings, values)) if each not in self.losses]
+        if wave:
+            yield self, wave
+
+    def record(self, settings: Settings, outcome: Trial | Diverged) -> None:
+        if isinstance(outcome, Diverged):
+            if self.best is None:  # even the opening settings fail, which are the defaults or the user's
+                raise outcome
+            self.losses[settings] = math.inf
+            return
+        trial = replace(outcome, method=self.method, settings=settings)  # and not a worker's copies
+        self.losses[settings] = trial.loss
+        if self.best is None or trial.loss < self.best.loss:
+            self.best = trial
+        if self.best_raw is None or trial.raw_loss < self.best_raw.raw_loss:
+            self.best_raw = trial
+
+    def explore(self, trials: int, start: Mapping[str, Any], reach: float, seed: int) -> Steps:
+        """Try `start` and more around it: its own keys within `reach` of their ranges, the others freely.
+
+        The size of a wave depends on `trials` alone, so the result does not depend on where they run.
+        """
         openings = [start, *({**start, **hint} for hint in self.method.hints if not self.losses)][:trials]
         centre = dict(self._settings(start))
         space = {
@@ -59,21 +67,23 @@ class Search:
             for name, span in search_space(self.method, self.validation.division.evidence).items()
             if name not in self.fixed
         }
+        yield from self.attempt(*openings)
         with _quiet():
             study = optuna.create_study(
                 sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=trials // 4, multivariate=True)
             )
-            for opening in openings:
-                values = dict(self._settings(opening))
-                params = {name: _nearest(space[name], values[name]) for name in space}
-                loss = self.attempt(opening)
+            for settings in map(self._settings, openings):
+                params = {name: _nearest(space[name], getattr(settings, name)) for name in space}
+                loss = self.losses[settings]
                 study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=loss))
-            for _ in range(trials - len(openings)):
-                asked = study.ask(space)
-                rounded = {
-                    k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in asked.params.items()
-                }
-                study.tell(asked, self.attempt({**start, **rounded}))
+        for wave in spans(trials - len(openings), 2 * max(trials // (2 * _WAVES), 1)):
+            with _quiet():
+                asked = [study.ask(space) for _ in range(wave.start, wave.stop)]
+            values = [{**start, **_rounded(each.params)} for each in asked]
+            yield from self.attempt(*values)
+            with _quiet():
+                for each, own in zip(asked, values, strict=True):
+                    study.tell(each, self.losses[self._settings(own)])
 
     def _settings(self, values: Mapping[str, Any]) -> Settings:
         return self.method.configured({**values, **self.fixed})
@@ -93,6 +103,12 @@ def search_space(method: Method, evidence: Evidence) -> dict[str, Tuned | Among]
         available = evidence.propensities.available()
         space["propensity_model"] = Among(("auto", *available[1 : available.index("naive-bayes") + 1]))
     return space
+
+
+def _rounded(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: float(f"{value:.3g}") if isinstance(value, float) else value for key, value in values.items()
+    }
 
 
 def _distribution(span: Tuned | Among, centre: Any, reach: float) -> BaseDistribution:

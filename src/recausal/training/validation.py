@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,25 @@ class Trial:
         return self.settings.model_copy(
             update=found | ({self.method.knob.setting: self.knob} if self.method.knob else {})
         )
+
+
+@dataclass
+class _Monitor:
+    judge: Judge
+    rescales: bool
+    seen: TrainingSet
+    held: HeldOut
+
+    @cached_property
+    def _rows(self) -> HeldOut:
+        return of_some_users(self.held, _WATCHED_USERS)
+
+    def __call__(self, model: Factors) -> float:
+        rows = self._rows
+        observed = self.judge.observe(model, self.seen, rows)
+        if self.rescales:
+            observed = Rescaling.fit(observed, rows).apply(observed, rows)
+        return float(np.average(self.judge.losses(observed, rows), weights=rows.weight))
 
 
 class Validation:
@@ -113,18 +132,7 @@ class Validation:
 
     def _watched(self, seen: TrainingSet, held: HeldOut) -> TrainingSet:
         """The gradient solver stops when the loss on this fold no longer falls."""
-        if not len(held):
-            return seen
-        watched = cache(lambda: of_some_users(held, _WATCHED_USERS))
-
-        def monitor(model: Factors) -> float:
-            rows = watched()
-            observed = self.judge.observe(model, seen, rows)
-            if self.rescales:
-                observed = Rescaling.fit(observed, rows).apply(observed, rows)
-            return float(np.average(self.judge.losses(observed, rows), weights=rows.weight))
-
-        return seen.watched(monitor)
+        return seen.watched(_Monitor(self.judge, self.rescales, seen, held)) if len(held) else seen
 
     def run(self, method: Method, settings: Settings, fixed: Collection[str] = ()) -> Trial:
         """The method's knob takes the best of its values, unless it is among the `fixed` settings."""

@@ -10,12 +10,12 @@ from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, create_model
+from pydantic import Field
 
 from recausal.methods.baselines.naive import NAIVE
 from recausal.methods.method import Method
 from recausal.methods.random_sample import autodebias
-from recausal.methods.settings import Tuned, TurnSettings
+from recausal.methods.settings import Tuned, TurnSettings, joined
 from recausal.methods.training_set import Fit, TrainingSet
 from recausal.methods.weighting import dr, ips
 from recausal.methods.weighting.held_out import held_out
@@ -86,7 +86,7 @@ METHODS = tuple(
         f"bal-{name}",
         "random sample",
         partial(fit, base_of=base_of),
-        create_model("BalancedSettings", __base__=(BalSettings, method.settings)),
+        joined("BalancedSettings", (BalSettings, method.settings)),
         autodebias.ASSUMES,
         "Li et al., WWW 2023",
         corrects="selection, with hidden confounding",

@@ -11,11 +11,11 @@ from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, create_model
+from pydantic import Field
 
 from recausal.methods.method import Method
 from recausal.methods.random_sample import autodebias
-from recausal.methods.settings import Settings, Tuned, TurnSettings
+from recausal.methods.settings import Settings, Tuned, TurnSettings, joined
 from recausal.methods.training_set import Fit, TrainingSet
 from recausal.methods.weighting import dr, ips
 from recausal.methods.weighting.turns import Base, share_of_a_turn
@@ -83,7 +83,7 @@ def _robust(
         method,
         name=f"{prefix}-{method.name}",
         fit=partial(fit, base_of=base_of),
-        settings=create_model("RobustSettings", __base__=(own, method.settings)),
+        settings=joined("RobustSettings", (own, method.settings)),
         assumes="No hidden confounder changes the odds of being logged by more than `gamma` times.",
         reference="Ding et al., KDD 2022",
         corrects="selection, with hidden confounding",

@@ -10,11 +10,11 @@ from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, create_model
+from pydantic import Field
 
 from recausal.methods.baselines.naive import NAIVE
 from recausal.methods.baselines.wmf import WMF
-from recausal.methods.settings import Settings, Tuned
+from recausal.methods.settings import Settings, Tuned, joined
 from recausal.methods.training_set import Fit, TrainingSet
 from recausal.models.factors import blank_vectors, stacked
 from recausal.models.solution import Solution
@@ -51,7 +51,7 @@ METHODS = tuple(
         name="dccf",
         family="mediator",
         fit=partial(fit, plain=plain.fit),
-        settings=create_model("DccfSettings", __base__=(FrontDoorSettings, plain.settings)),
+        settings=joined("DccfSettings", (FrontDoorSettings, plain.settings)),
         assumes="An item pleases only through its features, and what promotes it is unrelated to them.",
         reference="Xu et al., TORS 2023",
         corrects="a hidden cause of both exposure and response",

@@ -10,12 +10,12 @@ from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, create_model
+from pydantic import Field
 
 from recausal.methods.baselines.ease import EASE
 from recausal.methods.baselines.wmf import WMF
 from recausal.methods.method import Dial
-from recausal.methods.settings import Settings
+from recausal.methods.settings import Settings, joined
 from recausal.methods.training_set import Fit, TrainingSet
 from recausal.models.composing import with_item_gate
 
@@ -40,7 +40,7 @@ METHODS = tuple(
         name="pd",
         family="popularity",
         fit=partial(fit, plain=plain.fit),
-        settings=create_model("DiscountedSettings", __base__=(DiscountSettings, plain.settings)),
+        settings=joined("DiscountedSettings", (DiscountSettings, plain.settings)),
         assumes="Popularity multiplies the chance of an event, and says nothing of how good an item is.",
         reference="Zhang et al., SIGIR 2021",
         corrects="popularity",
