@@ -32,6 +32,11 @@ class Part:
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """In the folder's types and order of columns."""
         wanted = list(self.schema if columns is None else columns)
+        if not self.path.exists():
+            raise InputError(
+                f"{self.path} is gone, or this machine does not see it. Every node of a cluster needs the "
+                "folder at the same path."
+            )
         with whole_parquet(f"{self.folder}/{self.name}"):
             stored = _scan(self.path).slice(self.rows.start, len(self.rows))
             names = stored.collect_schema().names()

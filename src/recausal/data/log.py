@@ -97,50 +97,31 @@ def read_log(
 
     `extras` are further roles to look for, such as a conversion.
     """
-    if kind is not None and kind not in KINDS:
-        raise InputError(f"{kind!r} is not a kind of log. {suggestion(str(kind), KINDS)}")
+    check_kind(kind)
     table = read_table(source, name, columns=columns)
-    # Extras choose first: where a conversion is wanted, a lone `like` is that, and every row is a click.
-    chosen_columns = find_roles(table, (*extras, *ROLES), roles)
-    found = {role: chosen_columns[role] for role in (*ROLES, *extras) if role in chosen_columns}
-    if OUTCOME not in found:
-        found |= _unnamed_outcome(table, found, kind, declined=roles.get(OUTCOME) is not None)
-    user_ids, item_ids = table.ids(found[USER]), table.ids(found[ITEM])
-    _refuse_repeated_header(table, user_ids, item_ids)
-    details = {role: _read_detail(table, role, found[role]) for role in _DETAILS if role in found}
+    found = log_roles(table, kind, extras, roles)
+    user_ids, item_ids, details = read_columns(table, found)
     extra = {role: read_extra(table, role, found[role]) for role in extras if role in found}
     details |= {role: array for role, (array, _) in extra.items()}
-    chosen, reason = _kind(kind, found.get(OUTCOME), details.get(OUTCOME))
-    notes = [
-        *table.notes,
-        _describe(table, found),
-        *([f"Read as {chosen}: {reason}."] if explain_kind else []),
-    ]
-    unused = [column for column in table.frame.columns if column not in found.values()]
-    if unused and OUTCOME not in found:
-        notes.append(f"Not used: {listed(unused)}. If one is the outcome, name it with {option(OUTCOME)}.")
+    chosen, notes = settle_kind(table, found, details.get(OUTCOME), kind, explain=explain_kind)
 
     kept = None
     if chosen == "events" and OUTCOME in found:
         outcome, column = details.pop(OUTCOME), found[OUTCOME]
         if _is_count(column):
             details["count"] = outcome
-        if not (positive := outcome > 0).any():
-            raise InputError(f"{table.name}: column {column!r} is never above 0, so there are no events.")
-        if not positive.all():
+        if not (positive := outcome > 0).all():
             kept = np.flatnonzero(positive)
-            notes.append(f"Rows left out because {column!r} is not above 0: {len(table) - len(kept):,}.")
+            notes.append(left_out_note(column, len(table) - len(kept)))
             user_ids, item_ids = user_ids.gather(kept), item_ids.gather(kept)
             details = {role: array[kept] for role, array in details.items()}
 
     users, items = Vocabulary.of(user_ids), Vocabulary.of(item_ids)
-    for role, ids in ((USER, users.ids()), (ITEM, items.ids())):
-        if ids.dtype == pl.String and ids.str.contains(r"^\d+\.0$").all():
-            notes.append(f"The {role} ids are text like {ids[0]!r}, which is not the id {ids[0][:-2]}.")
+    notes += id_notes(users, items)
     user, item, order = sort_pairs(users.rows(user_ids), items.rows(item_ids))
     starts = pair_starts(user, item)
     if repeats := len(user) - np.count_nonzero(starts):
-        notes.append(f"Rows that repeat a user and item: {repeats:,}. {_repeat_rule(chosen, TIME in found)}")
+        notes.append(repeats_note(repeats, chosen, TIME in found))
         by = [array for role, array in details.items() if chosen != "ratings" or role == TIME]
         sort_ties(order, starts, by)
         if chosen == "ratings":
@@ -162,6 +143,62 @@ def read_log(
         backend=table.backend,
         **arrays,
     )
+
+
+def check_kind(kind: str | None) -> None:
+    if kind is not None and kind not in KINDS:
+        raise InputError(f"{kind!r} is not a kind of log. {suggestion(str(kind), KINDS)}")
+
+
+def log_roles(
+    table: Table, kind: str | None, extras: Sequence[str], roles: Mapping[str, str | None]
+) -> dict[str, str]:
+    """The column of each role that has one."""
+    # Extras choose first: where a conversion is wanted, a lone `like` is that, and every row is a click.
+    chosen = find_roles(table, (*extras, *ROLES), roles)
+    found = {role: chosen[role] for role in (*ROLES, *extras) if role in chosen}
+    if OUTCOME not in found:
+        found |= _unnamed_outcome(table, found, kind, declined=roles.get(OUTCOME) is not None)
+    return found
+
+
+def read_columns(
+    table: Table, found: Mapping[str, str]
+) -> tuple[pl.Series, pl.Series, dict[str, np.ndarray]]:
+    """User ids, item ids and the other common roles, with every cell checked."""
+    users, items = table.ids(found[USER]), table.ids(found[ITEM])
+    _refuse_repeated_header(table, users, items)
+    return users, items, {role: _read_detail(table, role, found[role]) for role in _DETAILS if role in found}
+
+
+def settle_kind(
+    table: Table, found: Mapping[str, str], outcome: np.ndarray | None, kind: str | None, *, explain: bool
+) -> tuple[Kind, list[str]]:
+    """The kind of log, and notes on how the table is read."""
+    chosen, reason = _kind(kind, found.get(OUTCOME), outcome)
+    if chosen == "events" and outcome is not None and outcome.max() <= 0:
+        raise InputError(f"{table.name}: column {found[OUTCOME]!r} is never above 0, so there are no events.")
+    notes = [*table.notes, _describe(table, found), *([f"Read as {chosen}: {reason}."] if explain else [])]
+    unused = [column for column in table.frame.columns if column not in found.values()]
+    if unused and OUTCOME not in found:
+        notes.append(f"Not used: {listed(unused)}. If one is the outcome, name it with {option(OUTCOME)}.")
+    return chosen, notes
+
+
+def left_out_note(column: str, count: int) -> str:
+    return f"Rows left out because {column!r} is not above 0: {count:,}."
+
+
+def id_notes(users: Vocabulary, items: Vocabulary) -> list[str]:
+    return [
+        f"The {role} ids are text like {ids[0]!r}, which is not the id {ids[0][:-2]}."
+        for role, ids in ((USER, users.ids()), (ITEM, items.ids()))
+        if ids.dtype == pl.String and ids.str.contains(r"^\d+\.0$").all()
+    ]
+
+
+def repeats_note(count: int, kind: Kind, timed: bool) -> str:
+    return f"Rows that repeat a user and item: {count:,}. {_repeat_rule(kind, timed)}"
 
 
 def probabilities(table: Table, column: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 The sum over all cells is exact and costs (users + items) * factors^2, through Gram matrices.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,15 +44,12 @@ def solve(
     else:
         shift, scale = label_scale(objective) if biases else (0.0, 1.0)
     user_ridge, item_ridge = shrinkage.ridges(rows, weight)
-    blank = Factors(*blank_vectors(rows.user_count, rows.item_count, factors, biases), biases=biases)
+    blank = first_vectors(rows.user_count, rows.item_count, factors, biases, seed)
     solution = Solution(blank, factors, user_ridge, item_ridge, unit, shift, scale)
-    if start is None:
-        noise = np.random.default_rng(seed).standard_normal((rows.item_count, factors), np.float32)
-        blank.items[:, 2 * biases : 2 * biases + factors] = noise / np.sqrt(max(factors, 1))
-    else:
+    if start is not None:
         blank.users[:], blank.items[:] = start.factors.users, start.factors.items
 
-    users, items = _sides(objective, solution)
+    users, items = sides_of(objective, solution)
     for side, features, ridge, weights in (
         (users, user_features, user_ridge, start.user_feature_weights if start else None),
         (items, item_features, item_ridge, start.item_feature_weights if start else None),
@@ -62,6 +60,19 @@ def solve(
             side.feature_ridge = on_factors * side.factor_lanes + on_biases
             side.features = features
             side.feature_weights = np.zeros_like(side.feature_ridge) if weights is None else weights
+    return alternate(users, items, solution, iterations)
+
+
+def first_vectors(user_count: int, item_count: int, rank: int, biases: bool, seed: int) -> Factors:
+    users, items = blank_vectors(user_count, item_count, rank, biases)
+    noise = np.random.default_rng(seed).standard_normal((item_count, rank), np.float32)
+    items[:, 2 * biases : 2 * biases + rank] = noise / np.sqrt(max(rank, 1))
+    return Factors(users, items, biases=biases)
+
+
+def alternate(users: Side, items: Side, solution: Solution, iterations: int) -> Solution:
+    """Improve the solution's vectors, which are the sides' own, wherever the sides keep their rows."""
+    biases, shift, scale = solution.factors.biases, solution.label_shift, solution.label_scale
     for sweep in range(iterations):
         for lane, (own, other) in enumerate([(users, items), (items, users)]):
             improve(own, other, 2 * biases, _STEPS, _OVERSHOOT if 0 < sweep < iterations - 1 else 1.0)
@@ -74,7 +85,7 @@ def solve(
         raise Diverged("The fit diverged. Raise `regularization`, or look for extreme outcomes or weights.")
     return replace(
         solution,
-        factors=replace(blank, shift=shift, scale=scale),
+        factors=replace(solution.factors, shift=shift, scale=scale),
         label_shift=shift,
         user_feature_weights=users.feature_weights,
         item_feature_weights=items.feature_weights,
@@ -86,21 +97,21 @@ def solve_users(objective: Objective, solution: Solution, prior: np.ndarray) -> 
     vectors = padded(*prior.shape)
     vectors[:] = prior
     trial = replace(solution.factors, users=vectors, items=solution.factors.items.copy())
-    users, items = _sides(objective, replace(solution, factors=trial))
+    users, items = sides_of(objective, replace(solution, factors=trial))
     users.centre = prior
     rotation = improve(users, items, 2 * trial.biases, 4 * prior.shape[1])
     return users.vectors @ rotation.T
 
 
-def _sides(objective: Objective, solution: Solution) -> tuple[Side, Side]:
-    """The objective in standard units, expanded in powers of the score, as each side sees it."""
+def sides_of(objective: Objective, solution: Solution, lanes: Sequence[int] = (0, 1)) -> list[Side]:
+    """The objective in standard units, expanded in powers of the score, as users (0) and items (1) see it."""
     rows, model, pseudo = objective.rows, solution.factors, objective.pseudo_label
 
     def standard(label: Any) -> np.ndarray:
         return np.asarray((label - solution.label_shift) / solution.label_scale, np.float32)
 
     weight = np.full(len(rows), objective.weight / solution.unit, np.float32)
-    if weight.min() < 0:
+    if weight.min(initial=0) < 0:
         raise InputError('Least squares needs weights that are not negative. Pass solver="gradient".')
     curvature, target = weight, weight * standard(objective.label)
     if np.any(discount := np.asarray(objective.discount / solution.unit, np.float32)):
@@ -134,7 +145,7 @@ def _sides(objective: Objective, solution: Solution) -> tuple[Side, Side]:
             centre=np.zeros(len(lane), np.float32),
             rows=(grouping.indptr, grouping.partners, arranged, grouping.arrange(target), mass),
             rows_weight=rows_weight,
-            cell_weight=np.full(len(vectors), cell_weight if has_cells else 0, np.float32),
+            cell_weight=np.full(len(mass), cell_weight if has_cells else 0, np.float32),
             pseudo_vectors=imputed,
             row_ridge=ridge.of(rows_weight),
             factor_lanes=factor_lanes,
@@ -142,14 +153,10 @@ def _sides(objective: Objective, solution: Solution) -> tuple[Side, Side]:
             free=solution.free_lanes(bias_lane),
         )
 
-    return (
-        side(
-            0,
-            rows.by_user,
-            model.users,
-            objective.user_weight / solution.unit,
-            pseudo_users,
-            solution.user_ridge,
-        ),
-        side(1, rows.by_item, model.items, objective.item_weight, pseudo_items, solution.item_ridge),
-    )
+    user_weight = objective.user_weight / solution.unit
+    return [
+        side(1, rows.by_item, model.items, objective.item_weight, pseudo_items, solution.item_ridge)
+        if of_items
+        else side(0, rows.by_user, model.users, user_weight, pseudo_users, solution.user_ridge)
+        for of_items in lanes
+    ]

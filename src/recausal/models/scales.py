@@ -53,14 +53,20 @@ class Shrinkage:
         return self.feature_regularization * ridge.factor * (1 + pooled_mass / ridge.typical)
 
 
-def label_scale(objective: Objective) -> tuple[float, float]:
-    """The best constant score, or near it, and the labels' standard deviation."""
+def label_moments(objective: Objective) -> tuple[float, float, float]:
+    """The rows' total weight, and their labels' weighted mean and variance."""
     rows = objective.rows
     label, weight = (np.broadcast_to(part, len(rows)) for part in (objective.label, objective.weight))
     total = weight.sum(dtype=np.float64)
     mean = np.einsum("i,i->", label, weight, dtype=np.float64) / total
     centred = label - mean
-    spread = np.sqrt(np.einsum("i,i,i->", centred, centred, weight) / total)
+    return total, mean, np.einsum("i,i,i->", centred, centred, weight) / total
+
+
+def label_scale(objective: Objective) -> tuple[float, float]:
+    """The best constant score, or near it, and the labels' standard deviation."""
+    total, mean, variance = label_moments(objective)
+    spread = np.sqrt(variance)
     if not isinstance(objective.pseudo_label, Scorer):
         imputed = objective.imputed_weight
         mean += (objective.pseudo_label - mean) * imputed / (total + imputed)

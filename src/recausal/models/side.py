@@ -71,6 +71,19 @@ class SideFeatures:
         return (self.squares @ stacked(values[:, None]))[:, 0]
 
 
+@dataclass(frozen=True)
+class Move:
+    """All that half a sweep needs of the other side, apart from its turned vectors. It is small."""
+
+    rotation: np.ndarray
+    diagonal: np.ndarray  # of the turned Gram matrix
+    arrows: np.ndarray  # the rest of its bias rows
+    spread: np.ndarray  # each lane's mean square over the logged rows
+    imputed: np.ndarray | None  # takes a pseudo-vector to its pull on the vector
+    steps: int
+    overshoot: float
+
+
 @dataclass
 class Side:
     """The users or the items. Their vectors are shrunk towards `centre + features @ feature_weights`."""
@@ -105,11 +118,47 @@ class Side:
 
     @property
     def mass(self) -> np.ndarray:
-        return self.rows[4]
+        return self.rows[-1]
 
     @cached_property
     def ridge(self) -> np.ndarray:
         return self.row_ridge[:, None] * self.factor_lanes + self.bias_ridge
+
+    def gram(self, has_cells: bool) -> np.ndarray:
+        return cross(self.vectors, self.vectors, self.cell_weight if has_cells else self.mass)
+
+    def follow(self, other: "Side", move: Move) -> None:
+        """Turn as `other` has, and improve every vector."""
+        self.settle(other.vectors, move)
+
+    def settle(self, other: np.ndarray, move: Move) -> None:
+        self.rotate(move.rotation)
+        cells, linear = (self.cell_weight, move.diagonal, move.arrows), None
+        if self.pseudo_vectors is not None and move.imputed is not None:
+            linear = self.pseudo_vectors @ move.imputed
+            linear *= self.cell_weight[:, None]
+        prior = self.centre
+        if self.features is not None:
+            prior = _move_feature_weights(self, other, cells, move.spread, linear)
+        pull = self.ridge * prior if prior.ndim == 2 else self.bias_ridge * prior[None]
+        term = pull if linear is None else np.add(linear, pull, out=linear)
+
+        ridge, guess = (self.row_ridge, self.factor_lanes, self.bias_ridge), (move.spread, self.free)
+        given = _read_only((self.rows, other, cells, ridge, guess, term))
+        stride, width = (move.steps, np.float32(move.overshoot)), self.vectors.shape[1]
+        _run(
+            lambda start, stop: kernels.solve(start, stop, *given, self.vectors, *stride, padded(5, width)),
+            self.rows[0],
+        )
+
+
+def _read_only(arrays: Any) -> Any:
+    """As arrays in an object store are. Numba would compile anew for each mix of read-only and writable."""
+    if isinstance(arrays, tuple):
+        return tuple(map(_read_only, arrays))
+    view = arrays.view()
+    view.flags.writeable = False
+    return view
 
 
 def improve(own: Side, other: Side, fixed_lanes: int, steps: int, overshoot: float = 1.0) -> np.ndarray:
@@ -120,18 +169,16 @@ def improve(own: Side, other: Side, fixed_lanes: int, steps: int, overshoot: flo
     preconditioner is close to exact. The first `fixed_lanes` (the biases) do not turn.
     """
     has_cells = bool(own.cell_weight.any())
-    gram = cross(other.vectors, other.vectors, other.cell_weight if has_cells else other.mass)
+    gram = other.gram(has_cells)
     turning = slice(fixed_lanes, fixed_lanes + int(own.factor_lanes @ own.free))
     sizes, axes = np.linalg.eigh(gram[turning, turning])
     rotation = np.eye(len(gram), dtype=np.float32)
     # A factor that the ridge has all but removed is set to 0, before it reaches the slow subnormal floats.
     rotation[turning, turning] = (axes * (np.abs(sizes) > 1e-18))[:, ::-1]
-    own.rotate(rotation)
     other.rotate(rotation)
     gram = rotation.T @ gram @ rotation
     diagonal = np.maximum(np.diag(gram), 0).astype(np.float32)
     arrows = np.triu(gram, 1)[: fixed_lanes if has_cells else 0].astype(np.float32)
-    cells = (own.cell_weight, diagonal, arrows)
 
     if has_cells:  # the logged rows weigh the other side differently from the cells
         spread = np.sum(
@@ -145,40 +192,15 @@ def improve(own: Side, other: Side, fixed_lanes: int, steps: int, overshoot: flo
         spread = diagonal
     spread = (spread / max(other.mass.sum(), 1e-30)).astype(np.float32)
 
-    linear = None
-    if own.pseudo_vectors is not None and other.pseudo_vectors is not None:
-        linear = own.pseudo_vectors @ cross(other.pseudo_vectors, other.vectors, other.cell_weight).astype(
-            np.float32
-        )
-        linear *= own.cell_weight[:, None]
-    prior = own.centre if own.features is None else _move_feature_weights(own, other, cells, spread, linear)
-    pull = own.ridge * prior if prior.ndim == 2 else own.bias_ridge * prior[None]
-    term = pull if linear is None else np.add(linear, pull, out=linear)
-
-    width = own.vectors.shape[1]
-    ridge, guess = (own.row_ridge, own.factor_lanes, own.bias_ridge), (spread, own.free)
-    _run(
-        lambda start, stop: kernels.solve(
-            start,
-            stop,
-            own.rows,
-            other.vectors,
-            cells,
-            ridge,
-            guess,
-            term,
-            own.vectors,
-            steps,
-            np.float32(overshoot),
-            padded(5, width),
-        ),
-        own.rows[0],
-    )
+    imputed = None
+    if other.pseudo_vectors is not None:
+        imputed = cross(other.pseudo_vectors, other.vectors, other.cell_weight).astype(np.float32)
+    own.follow(other, Move(rotation, diagonal, arrows, spread, imputed, steps, overshoot))
     return rotation
 
 
 def _move_feature_weights(
-    own: Side, other: Side, cells: tuple, spread: np.ndarray, linear: np.ndarray | None
+    own: Side, other: np.ndarray, cells: tuple, spread: np.ndarray, linear: np.ndarray | None
 ) -> np.ndarray:
     """One Newton step on feature weights and vectors together; returns the new prior.
 
@@ -190,12 +212,8 @@ def _move_feature_weights(
 
     def descent(vectors: np.ndarray, targets: float) -> np.ndarray:
         out, share = np.empty_like(vectors), np.float32(targets)
-        _run(
-            lambda start, stop: kernels.descend(
-                start, stop, own.rows, other.vectors, cells, vectors, out, share
-            ),
-            own.rows[0],
-        )
+        given = _read_only((own.rows, other, cells))
+        _run(lambda start, stop: kernels.descend(start, stop, *given, vectors, out, share), own.rows[0])
         return out
 
     strain = ridge * (own.vectors - prior) * own.free
