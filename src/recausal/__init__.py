@@ -21,7 +21,7 @@ _HOMES = {
     "split": "recausal.data.splits",
     "read_dataset": "recausal.data.datasets",
 }
-_PACKAGES = ("audit", "explain", "extend", "fairness", "incentives", "interactive", "simulate")
+_PACKAGES = ("audit", "benchmark", "explain", "extend", "fairness", "incentives", "interactive", "simulate")
 
 __all__ = ["InputError", *_HOMES, *_PACKAGES]
 

@@ -14,6 +14,7 @@ import recausal
 from recausal.cli import (
     audit,
     audit_llm,
+    benchmark,
     cirs,
     dataset,
     demo,
@@ -96,6 +97,7 @@ for _command in (
     discover.discover,
     show.show,
     export.export,
+    benchmark.benchmark,
     methods.methods,
     split.split,
     dataset.dataset,

@@ -5,19 +5,20 @@ import typer
 
 from recausal.cli.output import check_outputs, emit_table, tell
 
-PARTS = ("log", "random", "user_features", "item_features")
+PARTS = ("log", "random", "user_features", "item_features", "test")
 
 
 def dataset(
     name: Annotated[
-        str, typer.Argument(metavar="NAME", help="coat, yahoo-r3, kuairand, kuairec or movielens.")
+        str,
+        typer.Argument(metavar="NAME", help="coat, yahoo-r3, kuairand, kuairec, movielens, adressa or ciao."),
     ],
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where you unpacked its published files.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the tables.")],
 ) -> None:
     """Turn a downloaded public dataset into plain tables.
 
-    Writes those of log.csv, random.csv, user_features.csv and item_features.csv that it has.
+    Writes those of log.csv, random.csv, user_features.csv, item_features.csv and test.csv that it has.
 
     Example: recausal dataset coat ~/Downloads/coat --out coat
     """

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Container
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,6 +24,22 @@ def text_option(metavar: str, help: str, *names: str) -> Any:
 def names(listed: str | None) -> list[str] | None:
     """The names in a comma-separated list."""
     return None if listed is None else [name.strip() for name in listed.split(",")]
+
+
+def parse_settings(assignments: list[str], taken: Container[str]) -> dict[str, Any]:
+    """Values stay text: the method's settings class knows their types."""
+    settings = {}
+    for assignment in assignments:
+        key, _, value = (part.strip() for part in assignment.partition("="))
+        key = key.replace("-", "_")
+        if not key or not value:
+            raise InputError(f"--set takes KEY=VALUE, as in --set factors=32, but got {assignment!r}.")
+        if key in taken:
+            raise InputError(f"{key!r} is not a setting of a method. Use --{key.replace('_', '-')} instead.")
+        if key in settings:
+            raise InputError(f"--set gives {key!r} twice. Keep one.")
+        settings[key] = value
+    return settings
 
 
 def chosen_users(ids: list[str] | None, users: Path | None) -> list[str] | Path | None:

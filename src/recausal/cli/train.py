@@ -1,14 +1,12 @@
-from collections.abc import Container
 from inspect import signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from recausal.cli import options
 from recausal.cli.options import column_option, file_option
 from recausal.cli.output import check_outputs, emit_result, tell
-from recausal.errors import InputError
 
 
 def train(
@@ -110,24 +108,8 @@ def train(
         watch_time=watch_time,
         unfair=unfair,
         progress=progress,
-        **_parse_settings(settings or [], taken=signature(train).parameters.keys() - {"settings"}),
+        **options.parse_settings(settings or [], taken=signature(train).parameters.keys() - {"settings"}),
     )
     model.save(out)
     tell(f"Saved the model to {out}")
     emit_result(model, json, report)
-
-
-def _parse_settings(assignments: list[str], taken: Container[str]) -> dict[str, Any]:
-    """Values stay text: the method's settings class knows their types."""
-    settings = {}
-    for assignment in assignments:
-        key, _, value = (part.strip() for part in assignment.partition("="))
-        key = key.replace("-", "_")
-        if not key or not value:
-            raise InputError(f"--set takes KEY=VALUE, as in --set factors=32, but got {assignment!r}.")
-        if key in taken:
-            raise InputError(f"{key!r} is not a setting of a method. Use --{key.replace('_', '-')} instead.")
-        if key in settings:
-            raise InputError(f"--set gives {key!r} twice. Keep one.")
-        settings[key] = value
-    return settings

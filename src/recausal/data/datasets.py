@@ -27,11 +27,12 @@ class Dataset:
     random: pl.DataFrame | None = None
     user_features: pl.DataFrame | None = None
     item_features: pl.DataFrame | None = None
+    test: pl.DataFrame | None = None  # where a split is published
     note: str
 
 
 def read_dataset(name: str, folder: str | os.PathLike[str]) -> Dataset:
-    """Read "coat", "yahoo-r3", "kuairand", "kuairec" or "movielens" from `folder`. Nothing is downloaded."""
+    """Read coat, yahoo-r3, kuairand, kuairec, movielens, adressa or ciao. Nothing is downloaded."""
     reader = next((reader for known, reader in DATASETS.items() if fold(known) == fold(name)), None)
     if reader is None:
         raise InputError(f"There is no reader for the dataset {name!r}. {suggestion(name, DATASETS)}")
@@ -63,7 +64,7 @@ def _require(folder: Path, *patterns: str) -> list[Path]:
 
 
 def _read(paths: Sequence[Path], columns: Sequence[str] | None = None) -> pl.DataFrame:
-    frames = [_typed(read_table(path, columns=columns).frame) for path in paths]
+    frames = [with_numbers(read_table(path, columns=columns).frame) for path in paths]
     return pl.concat(frames, how="diagonal_relaxed")
 
 
@@ -72,7 +73,7 @@ def _optional(folder: Path, pattern: str) -> pl.DataFrame | None:
     return _read(paths) if paths else None
 
 
-def _typed(frame: pl.DataFrame) -> pl.DataFrame:
+def with_numbers(frame: pl.DataFrame) -> pl.DataFrame:
     """Text columns as numbers where no value, and no leading zero, is lost."""
     columns = []
     for column in frame:
@@ -224,7 +225,38 @@ def _records(folder: Path, name: str, separator: str, columns: Sequence[str]) ->
                 raise InputError(
                     f"{name}, line {place}: expected {len(columns)} fields. Unpack the file again."
                 )
-    return _typed(pl.DataFrame(rows, schema=dict.fromkeys(columns, pl.String), orient="row"))
+    return with_numbers(pl.DataFrame(rows, schema=dict.fromkeys(columns, pl.String), orient="row"))
+
+
+def _adressa(folder: Path) -> Dataset:
+    return Dataset(
+        log=_item_lists(_require(folder, "train.txt")[0]),
+        test=_item_lists(_require(folder, "test.txt")[0]),
+        note="Adressa, as MACR's authors split it: news clicks, with as many test clicks for every item.",
+    )
+
+
+def _item_lists(path: Path) -> pl.DataFrame:
+    """Each line is a user, then their items."""
+    words = pl.Series(decode(read_bytes(path), path.name).splitlines(), dtype=pl.String).str.extract_all(
+        r"\S+"
+    )
+    lists = pl.DataFrame({"user": words.list.first(), "item": words.list.slice(1)})
+    pairs = with_numbers(lists.filter(pl.col("item").list.len() > 0).explode("item"))
+    if pairs.is_empty() or not all(dtype.is_integer() for dtype in pairs.dtypes):
+        raise InputError(f"{path.name} is not lines of a user's number and item numbers. Unpack it again.")
+    return pairs
+
+
+def _ciao(folder: Path) -> Dataset:
+    columns = (*_RATINGS, "timestamp")
+    early, late = _require(folder, "train_data.csv"), _require(folder, "val_data.csv", "test_data.csv")
+    return Dataset(
+        log=_select(_read(early), early[0], columns),
+        test=_select(_read(late), late[0], columns),
+        note="Ciao, as TIDE's authors split it: nine periods of ratings, and the tenth as the test. "
+        "Their validation rows are part of the test here, since tuning uses only the log.",
+    )
 
 
 DATASETS: dict[str, Callable[[Path], Dataset]] = {
@@ -233,4 +265,6 @@ DATASETS: dict[str, Callable[[Path], Dataset]] = {
     "kuairand": _kuairand,
     "kuairec": _kuairec,
     "movielens": _movielens,
+    "adressa": _adressa,
+    "ciao": _ciao,
 }

@@ -10,7 +10,7 @@ import numpy as np
 from recausal.data.log import Log, read_log
 from recausal.data.roles import ITEM, TIME, USER, option
 from recausal.data.sorting import pair_starts, sort_pairs
-from recausal.data.tables import TableLike, as_backend, read_table
+from recausal.data.tables import Table, TableLike, as_backend, read_table
 from recausal.errors import InputError, suggestion
 
 WAYS = ("random", "user", "time")
@@ -42,19 +42,7 @@ def split(
     _check(test, by, seed)
     source = read_table(table, "log", columns=columns)
     log = read_log(source, source.name, kind=kind, columns=None, **roles)
-    # The table's own rows are divided, since the log lacks superseded ratings and non-events.
-    if by == "time":
-        held = _latest(source.times(log.roles[TIME]) if TIME in log.roles else None, test, source.name)
-    else:
-        user_ids, item_ids = source.ids(log.roles[USER]), source.ids(log.roles[ITEM])
-        user, item, order = sort_pairs(
-            log.users.extended(user_ids).rows(user_ids), log.items.extended(item_ids).rows(item_ids)
-        )
-        held = np.empty(len(order), bool)
-        held[order] = _pairs(user, item, test, by, seed)
-    if not held.any():
-        whose = "no user has" if by == "user" else "it does not have"
-        raise InputError(f"{source.name} cannot be split by {by}: {whose} two different user-item pairs.")
+    held = held_rows(source, log, test, by, seed)
     sides = np.flatnonzero(~held), np.flatnonzero(held)
     native = nw.from_native(table, pass_through=True)  # type: ignore[arg-type]
     if isinstance(native, nw.DataFrame) and columns is None:
@@ -63,6 +51,23 @@ def split(
     if source.headerless:
         frame = frame.rename({column: role for role, column in log.roles.items()})
     return as_backend(frame[sides[0]], source.backend), as_backend(frame[sides[1]], source.backend)
+
+
+def held_rows(source: Table, log: Log, share: float, by: str, seed: int) -> np.ndarray:
+    """A mask of the table's own rows, since its `log` lacks superseded ratings and non-events."""
+    if by == "time":
+        held = _latest(source.times(log.roles[TIME]) if TIME in log.roles else None, share, source.name)
+    else:
+        user_ids, item_ids = source.ids(log.roles[USER]), source.ids(log.roles[ITEM])
+        user, item, order = sort_pairs(
+            log.users.extended(user_ids).rows(user_ids), log.items.extended(item_ids).rows(item_ids)
+        )
+        held = np.empty(len(order), bool)
+        held[order] = _pairs(user, item, share, by, seed)
+    if not held.any():
+        whose = "no user has" if by == "user" else "it does not have"
+        raise InputError(f"{source.name} cannot be split by {by}: {whose} two different user-item pairs.")
+    return held
 
 
 def _check(share: float, by: str, seed: int) -> None:

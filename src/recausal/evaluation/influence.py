@@ -21,6 +21,8 @@ class Influence:
     users: int  # how many of them the figure rests on
     doubt: float = 1.0  # multiplies the standard error
     slack: Bounds = (0.0, 0.0)  # how much further below and above the truth may lie, by the figure's own bias
+    between: float = 0.0  # further variance, from the spread between several `runs`
+    runs: int = 1
 
     @classmethod
     def ratio(cls, top: np.ndarray, bottom: np.ndarray) -> "Influence":
@@ -52,7 +54,9 @@ class Influence:
     @property
     def error(self) -> float:
         """The standard error."""
-        return self.doubt * math.sqrt(self.pulls @ self.pulls * self.users / max(self.users - 1, 1))
+        return self.doubt * math.sqrt(
+            self.pulls @ self.pulls * self.users / max(self.users - 1, 1) + self.between
+        )
 
     def estimate(self, bounds: Bounds = (-math.inf, math.inf), *, family: int = 1) -> Estimate:
         """With an interval that allows for heavy tails. Those of a `family` hold together (Bonferroni)."""
@@ -70,6 +74,9 @@ class Influence:
         squares = unit * unit
         # Satterthwaite: a variance that rests on a few large pulls has few degrees of freedom.
         freedom = max(min(2 / max(squares @ squares - 1 / self.users, 1e-12), self.users - 1), 1)
+        if self.between:  # Welch: and one that rests on a few runs has few as well
+            share = self.between / (self.error / self.doubt) ** 2
+            freedom = max(1 / ((1 - share) ** 2 / freedom + share**2 / (self.runs - 1)), 1)
         usual, needed = stdtrit(freedom, [1 - TAIL, 1 - TAIL / family])
         found = cluster_interval(self.value, (self.error * needed / usual) ** 2, freedom + 1, bounds)
         assert found.value is not None and found.low is not None and found.high is not None  # noqa: PT018

@@ -7,6 +7,13 @@ from recausal.evaluation.lists import Lists
 from recausal.evaluation.measure import Measurement, cannot_tell
 from recausal.evaluation.metrics import Metric
 
+_POPULAR_SHARE = 0.2
+
+
+def long_tail(events: np.ndarray) -> np.ndarray:
+    """Which items are outside the most popular fifth."""
+    return events < np.quantile(events, 1 - _POPULAR_SHARE)
+
 
 def measure_spread(metric: Metric, lists: Lists, item_count: int) -> Measurement:
     """Coverage or Gini of these users' lists. More users would cover more, so compare like with like."""

@@ -15,8 +15,18 @@ from recausal.models.array_files import write_arrays
 
 FORMAT = 1
 _KEY = "recausal"
-_USED_BY = {"recommender": "`recommend` and `predict`", "policy": "`incentives`", "pacing": "`cirs --pacing`"}
-_MADE_BY = {"recommender": "`train`", "policy": "`incentives fit`", "pacing": "`cirs --out`"}
+_USED_BY = {
+    "recommender": "`recommend` and `predict`",
+    "policy": "`incentives`",
+    "pacing": "`cirs --pacing`",
+    "trial": "`benchmark`",
+}
+_MADE_BY = {
+    "recommender": "`train`",
+    "policy": "`incentives fit`",
+    "pacing": "`cirs --out`",
+    "trial": "`benchmark`",
+}
 
 Arrays = dict[str, np.ndarray]
 Saved = TypeVar("Saved")

@@ -42,11 +42,11 @@ class Result(ABC):
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
         """Strict JSON, with null for any number that is not finite. Also written to `path`, if given."""
         content = _plain({"conclusion": self.conclusion(), **self.to_dict()})
-        return _written(json.dumps(content, indent=2, allow_nan=False), path)
+        return written(json.dumps(content, indent=2, allow_nan=False), path)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """One page that works offline. Also written to `path`, if given."""
-        return _written(self._html(whole_page=True), path)
+        return written(self._html(whole_page=True), path)
 
     def _repr_html_(self) -> str:
         return self._html(whole_page=False)
@@ -90,7 +90,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _written(text: str, path: str | PathLike[str] | None) -> str:
+def written(text: str, path: str | PathLike[str] | None) -> str:
     if path is not None:
         from recausal.data.files import replacing
 

@@ -47,6 +47,7 @@ class LineUp:
     contested: bool = (
         False  # whether a plain model with no challenger still gets a contest's budget and check
     )
+    graded: bool = False  # whether an order is judged by the outcomes of held-out rows, whatever the goal
 
     @property
     def alone(self) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recausal.evaluation.spread import long_tail
 from recausal.methods.training_set import TrainingSet
 from recausal.models.factors import Factors
 from recausal.models.record import RANDOM_ROWS, Comparison, KnobCurve
@@ -13,7 +14,6 @@ from recausal.training.folds import CHECK, HeldOut
 from recausal.training.judges import Judge, RankCorrelation, SquaredError, TopUplift
 from recausal.training.validation import Trial, Validation
 
-_POPULAR_SHARE = 0.2
 _LISTS = 1000
 
 
@@ -61,7 +61,7 @@ class Check:
         samples = {name: judge.usable(self.seen, sample) for name, sample in self.samples.items()}
         accuracy: dict[str, list[Estimate]] = {name: [] for name, held in samples.items() if len(held)}
         events = np.bincount(self.seen.consumed.indices, minlength=rows.item_count)
-        in_tail, shares = events < np.quantile(events, 1 - _POPULAR_SHARE), []
+        in_tail, shares = long_tail(events), []
         users = np.random.default_rng(0).permutation(rows.user_count)[:_LISTS]
         for model in map(self._solution(trial).served, values):
             for name, scores in accuracy.items():

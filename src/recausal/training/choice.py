@@ -60,14 +60,13 @@ def choose(
     if line_up.problem == "popularity":  # and out of the counts that weigh the validation rows
         events = events_of(evidence.log.take(division.part != CHECK))
         division = replace(division, evidence=replace(evidence, item_events=events))
+    goal = goal_of(
+        line_up.target, division.evidence, models_position=line_up.models_position, problem=line_up.problem
+    )
+    goal.grades |= line_up.graded
     validation = Validation(
         division,
-        goal_of(
-            line_up.target,
-            division.evidence,
-            models_position=line_up.models_position,
-            problem=line_up.problem,
-        ),
+        goal,
         rescales=line_up.automatic,
         repeat=repeat,
         scores_pairs=any(
