@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from recausal.methods.method import Method
 from recausal.methods.training_set import Fit
 from recausal.models.factors import padded
 from recausal.models.gates import Gates
@@ -57,14 +58,7 @@ def assemble(
     if method.backbones and solution.user_feature_weights is None:
         personal = np.diff(telling.by_user.indptr) > 0
     model = solution.factors
-    users = _with_average(model.users, personal)
-    users[:-1][~personal] = users[-1]
-    items = _with_average(model.items, np.ones(rows.item_count, bool))
-    if (
-        not method.predicts_outcome and not descended and not model.biases and head == "dot"
-    ):  # nobody has touched an unknown item
-        items[-1] = 0
-    solution = replace(solution, factors=replace(model, users=users, items=items))
+    solution = with_fallbacks(solution, personal, method)
 
     loss, seen = None if descended else fit.loss, data.consumed.padded(rows.user_count + 1)
     needs_guess = method.backbones and loss is None and solution.history_guess is None
@@ -108,6 +102,17 @@ def assemble(
     if data.outcome is not None or timed or not rows.opens_cell.all():
         state = replace(state, inputs=Inputs(ledgers=(Ledger.of(rows, data.outcome, timed=timed),)))
     return Recommender(keeping(with_features(state, *used), *features))
+
+
+def with_fallbacks(solution: Solution, personal: np.ndarray, method: Method) -> Solution:
+    """With a vector for unknown users, which those who are not `personal` get too, and one for items."""
+    model = solution.factors
+    users = _with_average(model.users, personal)
+    users[:-1][~personal] = users[-1]
+    items = _with_average(model.items, np.ones(len(model.items), bool))
+    if not (method.predicts_outcome or method.solver == "gradient" or model.biases) and model.head is None:
+        items[-1] = 0  # nobody has touched an unknown item
+    return replace(solution, factors=replace(model, users=users, items=items))
 
 
 def _with_average(vectors: np.ndarray, informed: np.ndarray) -> np.ndarray:

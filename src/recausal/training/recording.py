@@ -41,7 +41,6 @@ def record(
     if not any(features):
         settings = {name: value for name, value in settings.items() if not name.startswith("feature_")}
     idle = POSITION in choice.method.needs and not propensities.examination.matters
-    counts = np.sort(np.bincount(log.item, minlength=len(log.items)))[::-1].cumsum() / len(log)
     return TrainingRecord(
         method=choice.method.name,
         automatic=line_up.automatic,
@@ -62,9 +61,7 @@ def record(
         if weights
         else None,
         outcomes=_outcome_mix(evidence),
-        concentration=np.interp(
-            np.linspace(0, len(counts), 51), np.arange(len(counts) + 1), [0, *counts]
-        ).tolist(),
+        concentration=concentration(np.bincount(log.item, minlength=len(log.items))),
         notes=notes,
         only_outcome=low if low == high and choice.method.predicts_outcome else None,
         backbone=choice.method.backbone.name if choice.method.backbone else None,
@@ -75,6 +72,12 @@ def record(
         caveats=remarks.caveats(line_up, evidence, choice.method),
         examination=propensities.examination.curves if line_up.models_position else [],
     )
+
+
+def concentration(item_rows: np.ndarray) -> list[float]:
+    """The share of rows held by the top 0%, 2%, ... of items."""
+    shares = np.sort(item_rows)[::-1].cumsum() / item_rows.sum()
+    return np.interp(np.linspace(0, len(shares), 51), np.arange(len(shares) + 1), [0, *shares]).tolist()
 
 
 def _outcome_mix(evidence: Evidence) -> OutcomeMix | None:

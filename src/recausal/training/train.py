@@ -1,5 +1,6 @@
 """A biased log in; a tuned model and the evidence for it out."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -7,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from recausal.data.folders import is_folder, parquet_parts
 from recausal.data.roles import (
     CONTEXT,
     CONVERSION,
@@ -27,9 +29,12 @@ from recausal.errors import InputError
 from recausal.models.checkpoints import Checkpoints
 from recausal.models.recommender import Recommender
 from recausal.parallel.local import workers
+from recausal.parallel.pool import open_pool
 from recausal.report import progress as meters
 from recausal.training.job import Job, read_job
-from recausal.training.request import read_request
+from recausal.training.request import Request, read_request
+from recausal.training.sharded.eligibility import restricted
+from recausal.training.sharded.training import train_in_blocks
 
 
 def train(
@@ -50,6 +55,7 @@ def train(
     columns: Sequence[str] | None = None,
     repeat: bool = False,
     threads: int | None = None,
+    ray: str | None = None,
     progress: bool = True,
     user: str | None = None,
     item: str | None = None,
@@ -69,7 +75,7 @@ def train(
     """Fit a recommender to `log`. Print the result to see what was chosen and how far to trust it.
 
     Args:
-        log: Ratings, events or impressions, as a path or a frame.
+        log: Ratings, events or impressions, as a file, a folder of Parquet files or a frame.
         random: Outcomes of pairs that were shown uniformly at random. Even 200 rows help.
         user_features, item_features: One row for each id: numbers, categories, tag lists, gaps.
         method: A name from `list_methods()`, or "auto" to choose among those that the log allows.
@@ -81,6 +87,8 @@ def train(
         solver: "gradient" uses PyTorch even where least squares would do.
         checkpoint: A folder where the gradient solver keeps its place. The same call then resumes.
         repeat: Recommend items that a user already has, too.
+        ray: "local" or a cluster's address. Tuning trials run there. A folder of Parquet files is also fitted
+            there, in blocks, by naive, wmf, popular or ips; anything else is read into memory here.
         user, item, outcome, time, position, exposure, propensity: Columns, where they are not recognised.
         conversion: A column that is above 0 where a click led to more. The model then predicts that.
         treated: A 0/1 column that says whether the item was recommended. The model then ranks by uplift.
@@ -94,7 +102,7 @@ def train(
     for name, value, least in (("seed", seed, 0), ("trials", 1 if trials is None else trials, 1)):
         if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
-    with workers(threads), meters.progress(1, progress) as work:
+    with workers(threads), open_pool(ray) as pool, meters.progress(1, progress) as work:
         work.stage("Reading the tables")
         roles: dict[str, Any] = {
             USER: user,
@@ -107,21 +115,24 @@ def train(
             WATCH_TIME: watch_time,
         }
         tables = {"random": random, "user_features": user_features, "item_features": item_features}
-        job = read_job(
-            request,
-            log,
-            tables,
-            roles,
-            settings,
-            kind=kind,
-            columns=columns,
-            seed=int(seed),
-            tune=tune,
-            repeat=repeat,
-        )
+        run: dict[str, Any] = {"kind": kind, "seed": int(seed), "tune": tune, "repeat": repeat}
+        if ray is not None and is_folder(log):
+            parts = parquet_parts(log)
+            whole = {**tables, "checkpoint": checkpoint, "columns": columns, WATCH_TIME: watch_time}
+            allowed = restricted(request, parts, roles, settings, whole)
+            if isinstance(allowed, Request):
+                return train_in_blocks(
+                    pool, parts, request, allowed, roles, settings, work, trials=trials, **run
+                )
+            warnings.warn(
+                f"Training in blocks cannot take {allowed}, so all of {parts[0].folder} is read into this "
+                "process. Only tuning trials run on Ray.",
+                stacklevel=2,
+            )
+        job = read_job(request, log, tables, roles, settings, columns=columns, **run)
         if checkpoint is not None:
             job = _with_checkpoints(job, Path(checkpoint), trials)
-        choice = job.choose(trials, work)
+        choice = job.choose(trials, work, pool=pool)
         work.stage(f"Fitting {choice.method.label} to all rows")
         model = job.fit(choice)
         if job.evidence.checkpoints is not None:
