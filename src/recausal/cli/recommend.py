@@ -1,12 +1,14 @@
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from recausal.cli import options
 from recausal.cli.options import file_option, text_option
-from recausal.cli.output import check_outputs, emit_table
+from recausal.cli.output import check_outputs, emit_table, tell
 from recausal.errors import InputError
+from recausal.report.wording import counted
 
 
 def recommend(
@@ -37,7 +39,11 @@ def recommend(
     keep: Annotated[
         float | None, text_option("X", "With --as: how much of a user's own taste stays, from 0 to 1.")
     ] = None,
-    out: options.TableOut = None,
+    out: Annotated[
+        str | None,
+        text_option("PATH", "Write a table here, instead of CSV to stdout; or Parquet parts, to a FOLDER/."),
+    ] = None,
+    ray: options.Ray = None,
 ) -> None:
     """List the best items for each user.
 
@@ -47,28 +53,40 @@ def recommend(
     table = Path(as_[0]) if as_ and len(as_) == 1 and "=" not in as_[0] else None
     if as_ and not table and not all("=" in each for each in as_):
         raise InputError("Give --as as FEATURE=VALUE, or as one table of users' features.")
+    folder = _folder(out, ray)
+    file = None if folder or out is None else Path(out)
     check_outputs(
-        tables=[out], inputs=[model, table, users, allow, deny, history, user_features, item_features]
+        tables=[file], inputs=[model, table, users, allow, deny, history, user_features, item_features]
     )
     from recausal.models.recommender import load
 
-    lists = (
-        load(model)
-        .turned(knob)
-        .recommend(
-            asked,
-            k,
-            allow=allow,
-            deny=deny,
-            repeat=repeat,
-            history=history,
-            user_features=user_features,
-            item_features=item_features,
-            more_of=more_of or (),
-            less_of=less_of or (),
-            strength=strength,
-            as_=table or (dict(each.split("=", 1) for each in as_) if as_ else None),
-            keep=keep,
+    turned = load(model).turned(knob)
+    controls: dict[str, Any] = {
+        "allow": allow,
+        "deny": deny,
+        "repeat": repeat,
+        "history": history,
+        "user_features": user_features,
+        "item_features": item_features,
+        "more_of": more_of or (),
+        "less_of": less_of or (),
+        "strength": strength,
+        "as_": table or (dict(each.split("=", 1) for each in as_) if as_ else None),
+        "keep": keep,
+    }
+    if folder:
+        rows = turned.recommend_to(folder, asked, k, ray=ray, **controls)
+        tell(f"Wrote {counted(rows, 'row')} to {folder}")
+    else:
+        emit_table(turned.recommend(asked, k, **controls), file)
+
+
+def _folder(out: str | None, ray: str | None) -> str | None:
+    """`out`, if it is meant as a folder."""
+    if out and (out.endswith(("/", os.sep)) or os.path.isdir(out)):  # noqa: PTH112 (this never raises)
+        return out
+    if ray is not None:
+        raise InputError(
+            "With --ray, workers write a folder of Parquet files. Give --out FOLDER/, with the slash."
         )
-    )
-    emit_table(lists, out)
+    return None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from recausal.data.ids import Vocabulary, id_series
-from recausal.data.roles import ITEM, RANK, SCORE, USER, find_roles, with_defaults
+from recausal.data.ids import Vocabulary
+from recausal.data.roles import ITEM, USER, find_roles, with_defaults
 from recausal.data.tables import TableLike, as_backend, read_table, write_table
 from recausal.errors import InputError
 from recausal.models import newcomers
 from recausal.models.composing import vectors_of
 from recausal.models.id_lists import IdList, read_ids
 from recausal.models.own_class import with_own_class
-from recausal.models.rescoring import rescored, with_feature_values
 from recausal.models.seen import Seen
+from recausal.models.serving import AsIf, Lister, Query, bounded, check_count
 from recausal.models.state import State
 from recausal.models.steering import Steering
 from recausal.models.storage import read_state, write_state
-from recausal.models.top_k import top_k
+from recausal.models.top_k import _COMPILED_FROM
 from recausal.models.training_report import TrainingReport
 from recausal.parallel.local import workers
 
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 MOST_RECOMMENDATIONS = 500_000_000  # rows in one call
 _FARTHEST_TURN = 1000
-_EDGE = 1e-4  # of the outcome's range; see `_bounded`
 
 
 class Recommender(TrainingReport):
@@ -129,61 +128,76 @@ class Recommender(TrainingReport):
 
         A user of whom nothing is known gets the average user's list, with `source` "fallback".
         """
-        if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
-            raise InputError(f"k must be a whole number from 1, not {k!r}.")
-        for name, value in (("strength", strength), ("keep", 1 if keep is None else keep)):
-            if not (isinstance(value, Real) and 0 <= float(value) <= 1):
-                raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
-        steered = [
-            id_series(() if names is None else names).cast(str).to_list() for names in (more_of, less_of)
-        ]
-        shelves = None
-        if any(steered) and item_features is not None:
-            shelves, item_features = newcomers.categories_or_newcomers(self._state, item_features)
-        model, described = self._extended(history, user_features, item_features)
-        header = self._state.header
-        asked = described if users is None else read_ids(users, USER, self.roles, model.users)
+        given = {name: value for name, value in locals().items() if name != "self"}
+        lister, asked, rows = self._lister(Query(**given))
+        if len(rows) * lister.k > MOST_RECOMMENDATIONS:
+            raise InputError(
+                f"That is over the limit of {MOST_RECOMMENDATIONS:,} rows. Lower k, ask for fewer users, or "
+                "write a folder with `recommend_to` (--out FOLDER/)."
+            )
+        with workers():
+            return as_backend(lister.lists(asked.ids, rows), asked.backend or self._state.header.backend)
+
+    def recommend_to(
+        self,
+        folder: str | PathLike[str],
+        users: Any = None,
+        k: int = 10,
+        *,
+        ray: str | None = None,
+        users_per_part: int | None = None,
+        **options: Any,
+    ) -> int:
+        """Write the rows of `recommend`, which has the same `options`, as Parquet parts. Returns their count.
+
+        `folder` must be new or empty, or hold only earlier recommendations, which are replaced.
+
+        Args:
+            ray: "local" or a cluster's address, whose workers then write the parts.
+            users_per_part: By default 50,000, or fewer if `k` is large.
+        """
+        from recausal.models.batch import check_folder, write_parts
+
+        if users_per_part is not None:
+            check_count("users_per_part", users_per_part)
+        target = check_folder(folder)
+        lister, asked, rows = self._lister(Query(users, k, **options))
+        return write_parts(target, lister, asked.ids, rows, users_per_part, ray)
+
+    def _lister(self, query: Query) -> tuple[Lister, IdList, np.ndarray]:
+        """What makes the lists, and whom they are for: distinct ids, and their rows."""
+        more, less = query.steered
+        shelves, new_items = None, query.item_features
+        if (more or less) and new_items is not None:
+            shelves, new_items = newcomers.categories_or_newcomers(self._state, new_items)
+        model, described = self._extended(query.history, query.user_features, new_items)
+        state, header = model._state, self._state.header
+        asked = described if query.users is None else read_ids(query.users, USER, self.roles, model.users)
         asked = asked or IdList(self.users.ids(np.arange(header.fitted_users)), None)
         ids = asked.ids.unique(maintain_order=True) if len(asked.ids) else self.users.ids([])
         rows = _rows(model.users, ids, USER) % (len(model.users) + 1)
-        candidates = model._candidates(allow, deny)
-        if len(rows) * min(k, len(candidates)) > MOST_RECOMMENDATIONS:
-            raise InputError(
-                f"That is over the limit of {MOST_RECOMMENDATIONS:,} rows. Lower k, or ask for fewer "
-                "users at a time."
-            )
-
-        scorer, seen, own = model._model, model.seen, rows
-        if as_ is not None:
-            kept = (0.8 if isinstance(as_, Mapping) else 1.0) if keep is None else keep
-            scorer, seen = rescored(model._state, rows, with_feature_values(model._state, rows, as_, kept))
-            own = np.arange(len(rows))
-        if header.repeat if repeat is None else repeat:
-            seen = Seen.nothing(len(scorer.users))
-        with workers():
-            if any(steered):
-                steering = Steering(
-                    model._categories_in(shelves),
-                    steered[0],
-                    steered[1],
-                    strength,
-                )
-                transitions = self._state.solution.transitions if shelves is None else None
-                items, raw = steering.top_k(
-                    scorer, own, candidates, seen, int(k), model.seen.take(rows), transitions
-                )
-            else:
-                items, raw = top_k(scorer, own, candidates, seen, int(k))
-        place, rank = np.nonzero(items >= 0)
-        sources = pl.Series(["fallback", "model"]).gather(model._state.personal[rows].astype(np.uint32))
-        lists = {
-            USER: ids.gather(place),
-            ITEM: model.items.ids().gather(items[place, rank]),
-            RANK: rank + 1,
-            SCORE: self._bounded(model._model.finished(raw[place, rank])),
-            "source": sources.gather(place),
-        }
-        return as_backend(pl.DataFrame(lists), asked.backend or header.backend)
+        candidates = model._candidates(query.allow, query.deny)
+        as_if = steering = None
+        if query.as_ is not None:
+            values = query.as_ if isinstance(query.as_, Mapping) else read_table(query.as_, "as_")
+            as_if = AsIf(state, values, query.keep)
+        if more or less:
+            transitions = self._state.solution.transitions if shelves is None else None
+            steering = Steering(model._categories_in(shelves), more, less, query.strength, transitions)
+        lister = Lister(
+            model._model,
+            model.seen,
+            state.personal,
+            model.items.ids(),
+            header.outcome_range,
+            candidates,
+            k=min(int(query.k), len(candidates)),
+            repeat=header.repeat if query.repeat is None else query.repeat,
+            compiled=len(rows) * len(candidates) >= _COMPILED_FROM,
+            as_if=as_if,
+            steering=steering,
+        )
+        return lister, replace(asked, ids=ids), rows
 
     def export(self, folder: str | PathLike[str]) -> None:
         """Write users.parquet and items.parquet (id and `vector`) for an inner-product index.
@@ -210,7 +224,8 @@ class Recommender(TrainingReport):
     def score_rows(self, user_rows: np.ndarray, item_rows: np.ndarray) -> np.ndarray:
         """Scores of pairs of row numbers, where -1 is an unknown id."""
         model = self._model
-        return self._bounded(model.score(user_rows % len(model.users), item_rows % len(model.items)))
+        scores = model.score(user_rows % len(model.users), item_rows % len(model.items))
+        return bounded(scores, self._state.header.outcome_range)
 
     def score_catalogue(self, user_rows: np.ndarray) -> np.ndarray:
         """For a block of users, numbers that order all items as their scores do."""
@@ -219,18 +234,6 @@ class Recommender(TrainingReport):
     def in_training(self, user_rows: np.ndarray, item_rows: np.ndarray) -> np.ndarray:
         logged = self._state.logged or self.seen
         return logged.holds(user_rows % (len(self.users) + 1), item_rows % (len(self.items) + 1))
-
-    def _bounded(self, scores: np.ndarray) -> np.ndarray:
-        """Scores within the outcome's range. Those near or past an end are squeezed, not cut, so none tie."""
-        if self._state.header.outcome_range is None:
-            return scores
-        low, high = self._state.header.outcome_range
-        if not (edge := _EDGE * (high - low)):
-            return np.full_like(scores, low)
-        over, under = scores > high - edge, scores < low + edge
-        scores[over] = high - edge**2 / (scores[over] - high + 2 * edge)
-        scores[under] = low + edge**2 / (low + 2 * edge - scores[under])
-        return scores
 
     @cached_property
     def categories(self) -> "Categories":

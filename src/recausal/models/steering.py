@@ -3,7 +3,7 @@
 Items are ranked by the sigmoid of their standardised score, plus or minus a bonus.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,21 +11,28 @@ import numpy as np
 from recausal.errors import InputError
 from recausal.models.factors import Factors
 from recausal.models.seen import Seen
-from recausal.models.top_k import top_k
 from recausal.parallel.local import spans
 
 if TYPE_CHECKING:
     from recausal.data.categories import Categories
 
+# From places among the users, and candidates, to their items and scores.
+Search = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 USUAL = "usual"
 _SAMPLE = 256  # items, whose scores give a user's mean and spread
 
 
 class Steering:
     def __init__(
-        self, categories: "Categories", more: Sequence[str], less: Sequence[str], strength: float
+        self,
+        categories: "Categories",
+        more: Sequence[str],
+        less: Sequence[str],
+        strength: float,
+        transitions: np.ndarray | None,
     ) -> None:
-        self.categories, self.strength = categories, strength
+        """See `ucrs` for `transitions`."""
+        self.categories, self.strength, self.transitions = categories, strength, transitions
         self.less_usual = USUAL in less
         self.more = [categories.find(name) for name in more]
         self.less = [categories.find(name) for name in less if name != USUAL]
@@ -34,35 +41,36 @@ class Steering:
 
     def top_k(
         self,
+        best: Search,
         model: Factors,
         users: np.ndarray,
         candidates: np.ndarray,
-        seen: Seen,
         k: int,
-        histories: Seen,
-        transitions: np.ndarray | None,
+        personal: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As `top_k`. `histories` has a run for each of `users`, in their order. See `ucrs` for the rest."""
+        """As `top_k`, from the unsteered lists that `best` gives."""
         k = min(k, len(candidates))
         items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k), np.float32)
-        kinds, kind = np.unique(self._personal(histories, transitions), axis=0, return_inverse=True)
+        kinds, kind = np.unique(personal, axis=0, return_inverse=True)
         for number, (usual, following) in enumerate(kinds if k else ()):
             more, less = (
                 [*chosen, own] if own >= 0 else chosen
                 for chosen, own in ((self.more, following), (self.less, usual))
             )
-            bonus, own = (self._among(more).astype(np.int8) - self._among(less))[candidates], kind == number
-            items[own], scores[own] = self._merged(model, users[own], candidates, seen, k, bonus)
+            bonus = (self._among(more).astype(np.int8) - self._among(less))[candidates]
+            own = np.flatnonzero(kind == number)
+            # A bonus keeps the order among the items that share it, so the best of each kind are enough.
+            lists = {value: best(own, candidates[bonus == value]) for value in (1, 0, -1)}
+            items[own], scores[own] = self._merged(model, users[own], lists, k)
         return items, scores
 
-    def _personal(self, histories: Seen, transitions: np.ndarray | None) -> np.ndarray:
+    def personal(self, histories: Seen, users: np.ndarray) -> np.ndarray:
         """For each user, the usual category to lower and the next one to raise, or -1."""
-        found, membership = np.full((len(histories.indptr) - 1, 2), -1), self.categories.membership
+        found, membership = np.full((len(users), 2), -1), self.categories.membership
+        transitions = self.transitions
         guesses = transitions is not None and not self.more and (self.less or self.less_usual)
         for span in spans(len(found), 1 << 12) if guesses or self.less_usual else ():
-            counts = (
-                histories.take(np.arange(span.start, span.stop)).matrix(membership.shape[0]) @ membership
-            ).toarray()
+            counts = (histories.take(users[span]).matrix(membership.shape[0]) @ membership).toarray()
             rows, allowed = np.arange(len(counts)), np.ones(counts.shape, bool)
             allowed[:, self.less] = False
             if self.less_usual:
@@ -83,10 +91,8 @@ class Steering:
         return self.categories.membership @ chosen > 0
 
     def _merged(
-        self, model: Factors, users: np.ndarray, candidates: np.ndarray, seen: Seen, k: int, bonus: np.ndarray
+        self, model: Factors, users: np.ndarray, lists: dict[int, tuple[np.ndarray, np.ndarray]], k: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """A bonus keeps the order among the items that share it, so the best of each kind are enough."""
-        lists = {value: top_k(model, users, candidates[bonus == value], seen, k) for value in (1, 0, -1)}
         items, scores = (np.hstack(part) for part in zip(*lists.values(), strict=True))
         added = np.repeat(list(lists), [each.shape[1] for each, _ in lists.values()]) * self.strength
         sample = np.arange(0, len(model.items) - 1, len(model.items) // _SAMPLE + 1)
