@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from recausal.stats.estimate import Estimate
 
 Cell = str | int | float | Estimate | None
+MOST_SERIES = 6  # that a plot can tell apart by colour
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,12 @@ class Series:
     low: ArrayLike | None = None
     high: ArrayLike | None = None
     points: bool = False
+
+    @classmethod
+    def of(cls, x: Sequence[float], estimates: Sequence[Estimate]) -> "Series":
+        """With a gap where an estimate cannot tell. A lone one is a dot, as a line needs two."""
+        y, low, high = np.array([[each.value, each.low, each.high] for each in estimates], float).T
+        return cls(x, y, low, high, points=bool(np.isfinite(y).sum() < 2))
 
 
 @dataclass(frozen=True)

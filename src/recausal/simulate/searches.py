@@ -36,6 +36,7 @@ def searches(
     phone_position: float | None = None,
     logger_noise: float = 1.0,
     personal: float = 1.0,
+    favour: float = 0.0,
     candidates: int | None = None,
     repeats: bool = False,
     factors: int = 4,
@@ -52,6 +53,7 @@ def searches(
         phone_position: The same for a second device, on which a random half of the lists are shown.
         logger_noise: The standard deviation of the ranker's error in log odds, drawn anew for each list.
         personal: The weight that the ranker gives to taste. At 0 it sorts by quality alone.
+        favour: The standard deviation of the ranker's lasting error about each item.
         candidates: How many random items are ranked for a list, of which the best `slots` are shown.
         repeats: Whether an item can be a candidate for the same user again.
         quirks: The share of the variance of taste that no factors explain. The ranker knows it too.
@@ -60,8 +62,8 @@ def searches(
     powers = [position] if phone_position is None else [position, phone_position]
     if min(users, items, lists_per_user, slots, factors) < 1 or users * items > MOST_CELLS:
         raise InputError(f"Every size must be positive, and users x items at most {MOST_CELLS:,}.")
-    if min(*powers, logger_noise) < 0 or not 0 <= quirks <= 1:
-        raise InputError("position and logger_noise cannot be negative, and quirks is a share.")
+    if min(*powers, logger_noise, favour) < 0 or not 0 <= quirks <= 1:
+        raise InputError("position, logger_noise and favour cannot be negative, and quirks is a share.")
     if not slots <= candidates <= items:
         raise InputError("candidates must lie between slots and items.")
     if not repeats and lists_per_user * candidates > items:
@@ -80,7 +82,8 @@ def searches(
     )
     offered = np.hstack(drawn).reshape(-1, candidates)
     user = np.arange(users).repeat(lists_per_user)[:, None]
-    score = quality[offered] + personal * taste[user, offered] + rng.normal(0, logger_noise, offered.shape)
+    believed = quality + np.random.default_rng([seed, 1]).normal(0, favour, items)
+    score = believed[offered] + personal * taste[user, offered] + rng.normal(0, logger_noise, offered.shape)
     item = np.take_along_axis(offered, np.argsort(-score, axis=1)[:, :slots], axis=1)
 
     place = np.arange(1, slots + 1)

@@ -1,0 +1,163 @@
+"""Retrains each method on what it showed, round after round, and resumes where an earlier run stopped."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from recausal.benchmark.compete import Terms
+from recausal.benchmark.entrants import AUTO, Entrant, line_up, plain_entrant
+from recausal.benchmark.fitting import automatic_job
+from recausal.benchmark.loop_result import Loop
+from recausal.benchmark.loop_rounds import OPENING_ROUNDS, ORACLE, RANDOM, Life, Rules, live, references
+from recausal.benchmark.suite_run import several
+from recausal.benchmark.trials import Failure
+from recausal.benchmark.worlds import world_seeds
+from recausal.data.files import check_output
+from recausal.errors import InputError, suggestion
+from recausal.models.container import Arrays, read_content, write_content
+from recausal.parallel.local import default_threads, workers
+from recausal.parallel.pool import Lost, open_pool
+from recausal.report import progress as meters
+from recausal.training.given_settings import checked_values
+
+METHODS = (AUTO, "ips", "dr")
+_CORRECTIONS = ("selection", "popularity", "position", "nothing")
+_MOST_EXPLORED = 0.5
+
+
+def loop(
+    methods: Any = None,
+    *,
+    rounds: int = 10,
+    explore: float = 0.05,
+    slots: int = 5,
+    users: int = 200,
+    items: int = 300,
+    position: float = 0.0,
+    conformity: float = 0.0,
+    correct: str | None = None,
+    backbones: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    seeds: int = 5,
+    seed: int = 0,
+    trials: int = 8,
+    folds: int = 2,
+    out: str | PathLike[str] | None = None,
+    ray: str | None = None,
+    threads: int | None = None,
+    progress: bool = True,
+) -> Loop:
+    """What becomes of each method, and of its users, when it is retrained on its own recommendations.
+
+    Args:
+        methods: As in `run`. By default auto, ips and dr. The plain model, an oracle and a random policy
+            always run.
+        rounds: In each, a method is tuned and fitted on its own log, and shows every user `slots` new items.
+        explore: The chance that a slot holds a random item instead. Those rows are the random sample.
+        users, items, position, conformity: Of the world, as in `simulate.audience`.
+        correct: What tuning aims at: selection, popularity, position or nothing. By default position if
+            the world has that bias, or else selection.
+        seeds, seed: The number of worlds, and the seed of the first.
+        trials, folds: Each method's budget for tuning, in each round.
+        out: A folder for the results. Finished worlds are kept there, and the same call resumes.
+
+    The others are as in `run`.
+    """
+    terms = Terms(
+        several(methods) or METHODS, several(backbones), settings or {}, trials, folds, out, ray, threads
+    )
+    correct = correct or ("position" if position else None)
+    rules = _checked(
+        Rules(rounds, slots, explore, users, items, position, conformity, correct, trials, folds)
+    )
+    worlds = world_seeds(seeds, seed)
+    if out is not None:
+        check_output(Path(out, "trials", "probe"))
+    with workers(threads), meters.progress(1, progress) as work:
+        entrants = _entrants(terms, Life(rules, seed))
+        outcomes = _outcomes(entrants, rules, worlds, terms, work)
+    lives, failures, left_out = {}, {}, {}
+    for entrant in entrants:
+        row = [outcomes[entrant.name, each] for each in worlds]
+        if failure := next((each for each in row if isinstance(each, Failure)), None):
+            (failures if failure.applies or entrant.named else left_out)[entrant.name] = failure.reason
+        else:
+            lives[entrant.name] = [each for each in row if not isinstance(each, Failure)]
+    if (plain := entrants[0].name) in failures:
+        raise InputError(f"The plain model, {plain}, failed: {failures[plain]}")
+    known = [references(rules, each) for each in worlds]
+    lives |= {name: [each[name] for each in known] for name in (ORACLE, RANDOM)}
+    result = Loop(rules, list(worlds), lives, failures, left_out)
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _checked(rules: Rules) -> Rules:
+    for name, least in (("rounds", 1), ("slots", 1), ("users", 2), ("items", 1)):
+        if not (isinstance(value := getattr(rules, name), Integral) and value >= least):
+            raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
+    if not (isinstance(rules.explore, Real) and 0 <= rules.explore <= _MOST_EXPLORED):
+        raise InputError(f"explore must be a number from 0 to {_MOST_EXPLORED}, not {rules.explore!r}.")
+    if (needed := (rules.rounds + OPENING_ROUNDS) * rules.slots) > rules.items:
+        raise InputError(
+            f"A user sees an item once, so these rounds need {needed:,} items, not {rules.items:,}. "
+            "Give more items, or fewer rounds or slots."
+        )
+    if rules.correct is not None and rules.correct not in _CORRECTIONS:
+        raise InputError(
+            f"A loop cannot correct {rules.correct!r}. {suggestion(str(rules.correct), _CORRECTIONS)}"
+        )
+    if rules.correct == "position" and not rules.position:
+        raise InputError("This world has no position bias to correct. Give it one, as with position=1.")
+    return rules
+
+
+def _entrants(terms: Terms, life: Life) -> list[Entrant]:
+    """The plain model comes first."""
+    asked = line_up(terms.methods, terms.backbones, terms.settings)
+    plain = automatic_job(life.given(), life.seed).line_up.plain
+    first = plain_entrant(plain, None, checked_values([plain], terms.settings))
+    others = [each for each in asked if (each.name, each.method) != (first.name, first.method)]
+    if clash := next((each.name for each in others if each.name in (first.name, ORACLE, RANDOM)), None):
+        raise InputError(f"The name {clash!r} is taken. Give your entrant another `name`.")
+    return [first, *others]
+
+
+def _outcomes(
+    entrants: Sequence[Entrant], rules: Rules, seeds: range, terms: Terms, work: meters.Progress
+) -> dict[tuple[str, int], Arrays | Failure]:
+    found: dict[tuple[str, int], Arrays | Failure] = {}
+    pending = []
+    for entrant in entrants:
+        for seed in seeds:
+            path = None if terms.out is None else _path(terms.out, entrant, rules, seed)
+            if path is not None:
+                with suppress(InputError):  # missing or damaged, so it runs again
+                    found[entrant.name, seed] = read_content(path, {"trial": lambda _, arrays: arrays})
+                    continue
+            pending.append((entrant, seed, path))
+    if pending:
+        work.total, work.done = len(found) + len(pending), len(found)
+        work.stage("Running loops")
+        cores = min(terms.threads or default_threads(), len(pending))
+        with open_pool(terms.ray, None if cores == 1 and terms.ray is None else cores) as pool:
+            for index, outcome in pool.finished(
+                live, [(entrant, rules, seed) for entrant, seed, _ in pending]
+            ):
+                entrant, seed, path = pending[index]
+                found[entrant.name, seed] = Failure(str(outcome)) if isinstance(outcome, Lost) else outcome
+                if path is not None and isinstance(outcome, dict):
+                    write_content("trial", {}, outcome, path)
+                work.advance()
+    return found
+
+
+def _path(out: str | PathLike[str], entrant: Entrant, rules: Rules, seed: int) -> Path:
+    story = repr((version("recausal"), entrant.fingerprint(), rules, seed))
+    return Path(out, "trials", hashlib.sha256(story.encode()).hexdigest()[:32] + ".trial")
