@@ -117,3 +117,21 @@ def test_wrong_names_and_folders(tmp_path):
 )
 def test_real_folders(real_data, name, folder, rows):
     assert summary(read_dataset(name, real_data / folder))[:2] == rows
+
+
+def test_adressa_has_a_line_of_items_for_each_user(tmp_path):
+    (tmp_path / "train.txt").write_text("0 5 6 \r\n1\n\n2 5\n")
+    (tmp_path / "test.txt").write_text("1 6\n")
+    found = read_dataset("adressa", tmp_path)
+    assert (found.log.rows(), found.test.rows()) == ([(0, 5), (0, 6), (2, 5)], [(1, 6)])
+    (tmp_path / "test.txt").write_text("user item\n")
+    with pytest.raises(InputError, match="not lines of"):
+        read_dataset("adressa", tmp_path)
+
+
+def test_ciao_is_tested_on_its_whole_last_period(tmp_path):
+    for user, part in enumerate(("train", "test", "val")):
+        text = f"user\titem\trating\ttimestamp\tsplit_idx\n{user}\t7\t4\t100\t9\n"
+        (tmp_path / f"{part}_data.csv").write_text(text)
+    found = read_dataset("ciao", tmp_path)
+    assert (found.log.rows(), found.test["user"].to_list()) == ([(0, 7, 4, 100)], [1, 2])

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 import psutil
 
-from recausal.benchmark.entrants import Entrant, line_up, plain_entrant
+from recausal.benchmark.entrants import Entrant, line_up, plain_entrants, with_plain
 from recausal.benchmark.fitting import automatic_job
 from recausal.benchmark.leaderboard import Leaderboard, Setting
 from recausal.benchmark.splits import (
@@ -36,7 +36,6 @@ from recausal.parallel.local import default_threads, workers
 from recausal.parallel.pool import Lost, open_pool
 from recausal.report import progress as meters
 from recausal.training.folds import SLICES
-from recausal.training.given_settings import checked_values
 
 MOST_SEEDS = 1000
 _WORKER_BYTES, _ROW_BYTES = 700e6, 400  # what a trial may take, to decide how many fit side by side
@@ -101,16 +100,8 @@ def compete(
         told = {each: replace(each, ranks_shown=scoring.among == "test") for each in {h.given for h in heats}}
         heats = [replace(heat, given=told[heat.given]) for heat in heats]
         plain, log, random = job.line_up.plain, job.evidence.log, job.evidence.random
-        fixed = checked_values([plain], terms.settings)
-        plains = [
-            plain_entrant(plain, each, fixed) for each in (None, *(terms.backbones or ())) if each != "mf"
-        ]
-        named = {each.name for each in plains}
-        if clash := next(
-            (e.name for e in asked if e.name in named and (e.outside or e.method != plain.name)), None
-        ):
-            raise InputError(f"The name {clash!r} is the plain model's. Give your entrant another `name`.")
-        entrants = plains + [each for each in asked if each.name not in named]
+        plains = plain_entrants(plain, terms.backbones, terms.settings)
+        entrants = with_plain(asked, plains)
         outcomes = _outcomes(entrants, heats, scoring, terms, len(log), work)
 
     places = user_places([heat.test for heat in heats], own_users=own_users)

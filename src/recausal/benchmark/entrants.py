@@ -12,7 +12,7 @@ from recausal.benchmark.outside import check_outside
 from recausal.errors import InputError
 from recausal.methods.method import Method
 from recausal.methods.registry import BUILT_IN, every_method, recipes_of
-from recausal.models.backbones.catalogue import MF, find_backbone
+from recausal.models.backbones.catalogue import EASE, MF, find_backbone
 from recausal.training.given_settings import check_names, checked_values
 from recausal.training.request import read_request
 
@@ -67,10 +67,32 @@ def _defaults(functions: Any) -> str:
     return repr([(each.__defaults__, each.__kwdefaults__) for each in functions if inspect.isfunction(each)])
 
 
-def plain_entrant(plain: Method, backbone: Any, settings: Mapping[str, Any]) -> Entrant:
-    plain = plain if backbone is None else plain.on(find_backbone(backbone))
-    own = {key: value for key, value in settings.items() if key in plain.settings.model_fields}
-    return Entrant(plain.label, plain.name, backbone, own, plain=True)
+def plain_entrants(
+    plain: Method, backbones: Sequence[Any] | None, settings: Mapping[str, Any]
+) -> list[Entrant]:
+    """The plain model, then the same on each backbone, which a correction on that backbone must beat too."""
+    entrants = {}
+    for backbone in (None, *(each for each in backbones or () if each != MF.name)):
+        if backbone == EASE.name:
+            entrant = _built_in(EASE.name, None, settings, {})
+        else:
+            bound = plain if backbone is None else plain.on(find_backbone(backbone))
+            entrant = Entrant(
+                bound.label, plain.name, backbone, checked_values([bound], settings), plain=True
+            )
+        entrants[entrant.name] = entrant
+    return list(entrants.values())
+
+
+def with_plain(asked: Sequence[Entrant], plains: Sequence[Entrant]) -> list[Entrant]:
+    """The plain models come first, whether or not they were asked for."""
+    methods = {each.name: each.method for each in plains}
+    for each in asked:
+        if methods.get(each.name, each.method) != each.method:
+            raise InputError(
+                f"The name {each.name!r} is the plain model's. Give your entrant another `name`."
+            )
+    return [*plains, *(each for each in asked if each.name not in methods)]
 
 
 def line_up(

@@ -76,7 +76,8 @@ def _warm_up(gradient: bool) -> None:
 
 def automatic_job(given: Given, seed: int, backbone: Any = None, settings: Any = None) -> Job:
     """What `train` would make of these tables. Its line-up has the plain model."""
-    return _read(AUTO, backbone, given.options.get("correct"), given, seed, settings or {})
+    correct = None if _special_target(given) else given.options.get("correct")
+    return _read(AUTO, backbone, correct, given, seed, settings or {})
 
 
 def job_of(entrant: Entrant, given: Given, seed: int) -> Job:

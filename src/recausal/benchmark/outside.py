@@ -133,7 +133,7 @@ def _fit(
         if (column := getattr(log, role)) is not None
     ]
     random = every[data.random] if data.random_count else None
-    fitted = model(**dict(settings), **fixed) if inspect.isclass(model) else copy.deepcopy(model)
+    fitted: Any = model(**dict(settings), **fixed) if inspect.isclass(model) else copy.deepcopy(model)
     fitted.fit(
         Data(every[data.logged].hstack(details), random, features[USER], features[ITEM], log.kind, data.seed)
     )
@@ -141,7 +141,8 @@ def _fit(
     head = _Asking(
         fitted, log.users, log.items, passed if getattr(model, "predicts_outcome", False) else None
     )
-    return Fit(Solution(Factors(*(np.arange(count)[:, None] for count in data.counts), head=head), rank=1))
+    users, items = (np.arange(count)[:, None] for count in data.counts)
+    return Fit(Solution(Factors(users, items, head=head), rank=1))
 
 
 @dataclass(frozen=True)

@@ -173,7 +173,8 @@ def splits_under(
 def _read_log(table: Table, options: Mapping[str, Any]) -> Log:
     roles: dict[str, Any] = {role: options.get(role) for role in COMMON_ROLES}
     if options.get("correct") == DURATION:  # the outcome is then the watch time, which may have gaps
-        return read_log(table, kind="events", **roles | {OUTCOME: "none"})
+        roles[OUTCOME] = "none"
+        return read_log(table, kind="events", **roles)
     extras = [CONVERSION] * (options.get("correct") == "clickbait")
     roles |= {role: options.get(role) for role in extras}
     return read_log(table, kind=options.get("kind"), extras=extras, **roles)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,10 +30,11 @@ class Runs:
         Seeds add the spread that their users' noise leaves unexplained.
         """
         seeds, mean = len(self.values), self.pulls.mean(axis=0)
-        between = 0.0
-        if seeds > 1:
-            between = max(self.values.var(ddof=1) - self.pulls.var(axis=0, ddof=1).sum(), 0) / seeds
-        return Influence(float(self.values.mean()), mean, self.users, between=between, runs=seeds)
+        pooled = Influence(float(self.values.mean()), mean, self.users)
+        if seeds == 1:
+            return pooled
+        spread, explained = self.values.var(ddof=1) / seeds, self.pulls.var(axis=0, ddof=1).sum() / seeds
+        return replace(pooled, between=max(spread - explained, 0), between_noise=spread**2 / (seeds - 1))
 
 
 @dataclass(frozen=True, eq=False)

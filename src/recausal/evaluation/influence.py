@@ -21,8 +21,8 @@ class Influence:
     users: int  # how many of them the figure rests on
     doubt: float = 1.0  # multiplies the standard error
     slack: Bounds = (0.0, 0.0)  # how much further below and above the truth may lie, by the figure's own bias
-    between: float = 0.0  # further variance, from the spread between several `runs`
-    runs: int = 1
+    between: float = 0.0  # further variance, from the spread between runs
+    between_noise: float = 0.0  # that spread's whole variance, squared, over its degrees of freedom
 
     @classmethod
     def ratio(cls, top: np.ndarray, bottom: np.ndarray) -> "Influence":
@@ -74,9 +74,9 @@ class Influence:
         squares = unit * unit
         # Satterthwaite: a variance that rests on a few large pulls has few degrees of freedom.
         freedom = max(min(2 / max(squares @ squares - 1 / self.users, 1e-12), self.users - 1), 1)
-        if self.between:  # Welch: and one that rests on a few runs has few as well
-            share = self.between / (self.error / self.doubt) ** 2
-            freedom = max(1 / ((1 - share) ** 2 / freedom + share**2 / (self.runs - 1)), 1)
+        if self.between_noise and (variance := (self.error / self.doubt) ** 2):  # as has one of a few runs
+            own = (1 - self.between / variance) ** 2 / freedom
+            freedom = max(1 / (own + self.between_noise / variance**2), 1)
         usual, needed = stdtrit(freedom, [1 - TAIL, 1 - TAIL / family])
         found = cluster_interval(self.value, (self.error * needed / usual) ** 2, freedom + 1, bounds)
         assert found.value is not None and found.low is not None and found.high is not None  # noqa: PT018
