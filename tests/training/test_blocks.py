@@ -77,7 +77,10 @@ def test_the_model_is_the_one_from_memory(tmp_path, shape, method):
     apart = {"record": {"notes", "weights"}, "loss": {"outcome_unit"}}
     assert ours._state.header.model_dump(exclude=apart) == theirs._state.header.model_dump(exclude=apart)
     if method == "ips":
-        summaries = [m.record.weights.model_dump(exclude={"quantiles", "model"}) for m in (ours, theirs)]
+        summaries = [
+            m.record.weights.model_dump(exclude={"quantiles", "model"}, exclude_none=True)
+            for m in (ours, theirs)
+        ]
         assert summaries[0] == pytest.approx(summaries[1], rel=1e-5)
     history = log.filter(pl.col("user") == log["user"][0])
     lists = [model.recommend(history=history, k=3)["score"] for model in (ours, theirs)]

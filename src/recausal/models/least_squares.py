@@ -108,7 +108,9 @@ def sides_of(objective: Objective, solution: Solution, lanes: Sequence[int] = (0
     rows, model, pseudo = objective.rows, solution.factors, objective.pseudo_label
 
     def standard(label: Any) -> np.ndarray:
-        return np.asarray((label - solution.label_shift) / solution.label_scale, np.float32)
+        centred = label - solution.label_shift
+        centred /= solution.label_scale
+        return np.asarray(centred, np.float32)
 
     weight = np.full(len(rows), objective.weight / solution.unit, np.float32)
     if weight.min(initial=0) < 0:
@@ -137,13 +139,17 @@ def sides_of(objective: Objective, solution: Solution, lanes: Sequence[int] = (0
     def side(
         bias_lane: int, grouping: Grouping, vectors: np.ndarray, cell_weight: Any, imputed: Any, ridge: Ridge
     ) -> Side:
-        arranged = grouping.arrange(curvature)
-        mass = grouping.sums(np.abs(arranged))
-        rows_weight = mass if curvature is weight else grouping.sums(grouping.arrange(weight))
+        def arrange(values: np.ndarray) -> np.ndarray:
+            """Values that are all alike, as those of plain events are, need no second copy."""
+            return values if len(values) and values.min() == values.max() else grouping.arrange(values)
+
+        arranged = arrange(curvature)
+        mass = grouping.sums(arranged if arranged.min(initial=0) >= 0 else np.abs(arranged))
+        rows_weight = mass if curvature is weight else grouping.sums(arrange(weight))
         return Side(
             vectors=vectors,
             centre=np.zeros(len(lane), np.float32),
-            rows=(grouping.indptr, grouping.partners, arranged, grouping.arrange(target), mass),
+            rows=(grouping.indptr, grouping.partners, arranged, arrange(target), mass),
             rows_weight=rows_weight,
             cell_weight=np.full(len(mass), cell_weight if has_cells else 0, np.float32),
             pseudo_vectors=imputed,

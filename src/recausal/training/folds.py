@@ -42,6 +42,8 @@ class HeldOut:
 
     @classmethod
     def joining(cls, parts: list["HeldOut"]) -> "HeldOut":
+        if len(parts) == 1:
+            return parts[0]
         return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
 
     def __len__(self) -> int:
@@ -65,7 +67,7 @@ class Division:
         """What a model may see if it is to be judged on part `held`."""
         seen = self.part < held if self.by_time else (self.part != held) & (self.part != CHECK)
         seen_random = (self.random_part != held) & (self.random_part != CHECK)
-        return self.evidence.training_set(np.flatnonzero(seen), np.flatnonzero(seen_random))
+        return self.evidence.training_set(np.flatnonzero(seen).astype(np.int32), np.flatnonzero(seen_random))
 
     def of_users(self, chosen: np.ndarray) -> "Division":
         log, random = self.evidence.log, self.evidence.random
