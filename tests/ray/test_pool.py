@@ -1,4 +1,9 @@
 import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -57,8 +62,12 @@ def test_a_killed_worker_is_replaced(ray_cluster, kill_worker):
 
 def test_the_cluster_listens_on_loopback_only_and_has_no_dashboard(ray_cluster):
     assert ray_cluster.startswith("127.0.0.1:")
+    assert_private(psutil.Process().children(recursive=True))
+
+
+def assert_private(processes):
     hosts, commands = set(), ""
-    for child in psutil.Process().children(recursive=True):
+    for child in processes:
         try:
             hosts |= {link.laddr.ip for link in child.net_connections() if link.status == "LISTEN"}
             commands += " ".join(child.cmdline())
@@ -66,3 +75,46 @@ def test_the_cluster_listens_on_loopback_only_and_has_no_dashboard(ray_cluster):
             continue
     assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
     assert "dashboard.py" not in commands
+
+
+def test_an_address_where_nothing_answers_is_refused(monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("ray"), "is_initialized", lambda: False)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        refused = {f"127.0.0.1:{closed.getsockname()[1]}": "No Ray cluster answers", "locall": "HOST:PORT"}
+        for address, message in refused.items():
+            with pytest.raises(rc.InputError, match=message), open_pool(ray=address):
+                pass
+
+
+SCRIPT = """
+import os, pathlib, time
+from recausal.parallel.pool import open_pool
+
+def work():
+    if not os.path.exists("died"):
+        pathlib.Path("died").touch()
+        os._exit(1)
+    pathlib.Path("running").touch()
+    print("from a worker")
+    time.sleep(100)
+
+with open_pool(ray="local", processes=1) as pool:
+    pool.map(work, [()])
+"""
+
+
+def test_a_local_instance_is_silent_and_ends_on_ctrl_c(tmp_path):
+    pytest.importorskip("ray")
+    settings = os.environ | {"RAY_AUTH_TOKEN": secrets.token_hex()}
+    command = [sys.executable, "-c", SCRIPT]
+    with subprocess.Popen(command, cwd=tmp_path, env=settings, stdout=subprocess.PIPE) as script:
+        while script.poll() is None and not (tmp_path / "running").exists():
+            time.sleep(0.05)
+        started = psutil.Process(script.pid).children(recursive=True)
+        try:
+            assert_private(started)
+        finally:
+            script.send_signal(signal.SIGINT)
+        assert script.communicate(timeout=60)[0] == b""
+    assert [each for each in psutil.wait_procs(started, timeout=10)[1] if each.status() != "zombie"] == []

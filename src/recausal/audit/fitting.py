@@ -12,21 +12,27 @@ from scipy.special import fdtrc
 
 from recausal.audit.explanation import report
 from recausal.audit.explanation.gains import Gain, gain
-from recausal.audit.explanation.shape import Group, Shape
+from recausal.audit.explanation.shape import MOST_ROWS, Group, Shape
 from recausal.audit.explanation.steps import Exchange, Step, best_unit, exchange
+from recausal.audit.folder.shards import open_folder
+from recausal.audit.folder.sums import fit_in_pieces
+from recausal.audit.folder.survey import Survey, survey
 from recausal.audit.reading.columns import Column, find_column
 from recausal.audit.reading.panel import Panel, build_panel, codes
 from recausal.audit.reading.request import Request
 from recausal.audit.reading.sightings import LIST, Sightings, read_sightings
 from recausal.audit.result import AuditResult, check_number
-from recausal.audit.surrogate.linear import approximation, fit_linear, one_sided
+from recausal.audit.surrogate.linear import Linear, approximation, fit_linear, one_sided
+from recausal.data.folders import is_folder
 from recausal.data.ids import Vocabulary, id_series
 from recausal.data.roles import ITEM, option
 from recausal.data.tables import TableLike
 from recausal.errors import InputError
 from recausal.parallel.local import workers
+from recausal.parallel.pool import open_pool
 from recausal.report.blocks import Block
 from recausal.report.progress import progress
+from recausal.report.wording import counted
 from recausal.stats.estimate import Estimate
 
 
@@ -45,10 +51,12 @@ def fit(
     unit: str | None = None,
     climb: Sequence[str] | str | None = None,
     ridge: float | None = None,
+    ray: str | None = None,
 ) -> "RankerFit":
     """Fit a surrogate to a ranker's lists: one row for each item of each list.
 
     Args:
+        lists: A table. A folder of Parquet files is read in pieces, so it may be larger than memory.
         features: Column names or Polars SQL expressions, such as "ln(points - 1)". Text is a category.
             End one with `AS name` to name it in reports.
         list_id: The column, or columns, that identify a list.
@@ -60,6 +68,7 @@ def fit(
         unit: The feature in which to state exchange rates.
         climb: Moves to report, as "FEATURE+AMOUNT", "FEATURE-AMOUNT" or, for a logarithm, "FEATURE*FACTOR".
         ridge: The paper's lambda, on standardised features. By default it only keeps the weights finite.
+        ray: "local" or a cluster's address, whose workers then read the folder.
     """
     check_number("ridge", ridge, 0, 1e6)
     options = {
@@ -75,11 +84,21 @@ def fit(
         "item": item,
         "where": where,
     }
-    with workers(), progress(1) as work:
+    if ray is not None and not is_folder(lists):
+        raise InputError(f"{option('ray')} needs the lists as a folder of Parquet files.")
+    with workers(), open_pool(ray) as pool, progress(1) as work:
         work.stage("Fitting the surrogate")
-        request = Request.of("fit", {"lists": lists}, features, list_id, catalogue, options, **roles)
-        sightings = read_sightings(request)
-        return RankerFit(request, sightings, build_panel(request, sightings))
+        folder = open_folder(lists, pool) if is_folder(lists) else None
+        request = Request.of(
+            "fit", {"lists": folder or lists}, features, list_id, catalogue, options, **roles
+        )
+        if folder is None:
+            sightings = read_sightings(request)
+            panel = build_panel(request, sightings)
+            linear = fit_linear(panel, ridge)
+            return RankerFit(request, sightings, panel, linear, one_sided(panel, linear))
+        log = survey(request, pool, MOST_ROWS)
+        return FolderFit(request, log, *fit_in_pieces(log, ridge, pool))
 
 
 class Weights(dict[str, Estimate]):
@@ -102,10 +121,13 @@ class RankerFit(AuditResult):
     The rest is computed when asked for.
     """
 
-    def __init__(self, request: Request, sightings: Sightings, panel: Panel) -> None:
+    _row = "row"
+
+    def __init__(
+        self, request: Request, sightings: Sightings, panel: Panel, linear: Linear, sides: dict[int, str]
+    ) -> None:
         super().__init__(request, sightings, panel)
-        self._lists, self.columns = panel, panel.columns
-        self._linear = linear = fit_linear(panel, request.options.get("ridge"))
+        self._lists, self.columns, self._linear = panel, panel.columns, linear
         self.weights = Weights(self.columns, map(linear.sandwich.estimate, linear.units))
         self.separated = linear.separated
         if self.separated:
@@ -114,7 +136,7 @@ class RankerFit(AuditResult):
                 "ratios are meaningful, "
                 "but their common size is set by the ridge."
             )
-        for number, side in one_sided(panel, linear).items():
+        for number, side in sides.items():
             if self.separated and not (self.columns[number].is_flag and len(self.columns) > 1):
                 continue
             reason = (
@@ -217,7 +239,8 @@ class RankerFit(AuditResult):
             movable[movable] = Vocabulary.of(id_series(item)).rows(ids.filter(movable)) >= 0
         if not movable.any():
             raise InputError(
-                f"No row{'' if item is None else f' of the item {item!r}'} can move that way in {feature!r}."
+                f"No {self._row}{'' if item is None else f' of the item {item!r}'} can move that way in "
+                f"{feature!r}."
             )
         return gain(
             panel.lists, linear.terms, linear.sandwich, linear.units[number] * by, np.flatnonzero(movable)
@@ -242,8 +265,11 @@ class RankerFit(AuditResult):
             work.stage("Fitting the non-linear surrogate")
             frame = self._sightings.frame
             return Shape(
-                self._lists, frame[ITEM].gather(self._lists.source).n_unique() if ITEM in frame else None
+                self._sample(), frame[ITEM].gather(self._lists.source).n_unique() if ITEM in frame else None
             )
+
+    def _sample(self) -> Panel:
+        return self._lists.sample(MOST_ROWS)
 
     @cached_property
     @workers()
@@ -335,3 +361,26 @@ class RankerFit(AuditResult):
             "worst_explained": self._surprises.head(10).to_dicts(),
             **self._provenance(),
         }
+
+
+class FolderFit(RankerFit):
+    """The weights come from all of a folder's lists, and what needs rows from a sample of them."""
+
+    def __init__(self, request: Request, log: Survey, linear: Linear, sides: dict[int, str]) -> None:
+        if (size := len(log.sample.lists)) < log.extent.lists:
+            self._row = "sampled row"
+            log.sightings.notes.append(
+                "Weights, importance, exchange rates and the p-value use all lists. Climbs, groups, "
+                "agreement, "
+                "curves, rules, worst-explained items, the approximation and the check for extreme values "
+                "use "
+                f"a random sample of {counted(size, 'list')}."
+            )
+        super().__init__(request, log.sightings, log.sample, linear, sides)
+        self._extent, self._collected = log.extent, log.moments
+
+    def _sample(self) -> Panel:
+        return self._lists
+
+    def _moments(self) -> np.ndarray:
+        return self._collected

@@ -1,6 +1,7 @@
 """What every audit report ends with: its limits, its data, and how to run it again."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,7 @@ import recausal
 from recausal.audit.reading.panel import Panel
 from recausal.audit.reading.request import Request
 from recausal.audit.reading.sightings import Sightings
+from recausal.audit.surrogate.lists import Lists
 from recausal.data.roles import TIME
 from recausal.data.tables import as_backend
 from recausal.errors import InputError
@@ -54,11 +56,30 @@ def untested(names: Sequence[str]) -> list[str]:
     return [f"It cannot tell for {', '.join(names[:3])}{more}."] if names else []
 
 
+@dataclass(frozen=True)
+class Extent:
+    """How much of a log was used."""
+
+    rows: int
+    lists: int
+    clusters: int
+    times: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, lists: Lists, clusters: int, time: np.ndarray | None) -> "Extent":
+        return cls(lists.rows, len(lists), clusters, None if time is None else (time.min(), time.max()))
+
+
 class AuditResult(Result):
     def __init__(self, request: Request, sightings: Sightings, panel: Panel | None) -> None:
         self._request, self._sightings, self._panel = request, sightings, panel
         self.excluded, self.notes = sightings.excluded, sightings.notes
         self.command = request.command_line()
+        self._extent = panel and Extent.of(panel.lists, panel.cluster_count, panel.time)
+
+    def _moments(self) -> np.ndarray:
+        """The distinct times at which lists were collected, in order."""
+        return self._sightings.frame.group_by("list").agg(pl.col(TIME).min())[TIME].unique().sort().to_numpy()
 
     @property
     def gaps(self) -> list[dict[str, Any]]:
@@ -66,9 +87,7 @@ class AuditResult(Result):
         clock = self._sightings.clock
         if clock is None:
             return []
-        times = (
-            self._sightings.frame.group_by("list").agg(pl.col(TIME).min())[TIME].unique().sort().to_numpy()
-        )
+        times = self._moments()
         pauses = np.diff(times)
         if len(pauses) < 4:
             return []
@@ -98,11 +117,11 @@ class AuditResult(Result):
 
     def _data(self) -> list[Block]:
         blocks: list[Block] = [Heading("The data")]
-        if (panel := self._panel) is not None:
-            size = f"{counted(panel.lists.rows, 'row')} in {counted(len(panel.lists), 'list')}"
-            size += f", as {counted(panel.cluster_count, 'independent cluster')}"
-            if (clock := self._sightings.clock) and panel.time is not None:
-                size += f", from {clock.text(panel.time.min())} to {clock.text(panel.time.max())}"
+        if (used := self._extent) is not None:
+            size = f"{counted(used.rows, 'row')} in {counted(used.lists, 'list')}"
+            size += f", as {counted(used.clusters, 'independent cluster')}"
+            if (clock := self._sightings.clock) and used.times is not None:
+                size += f", from {clock.text(used.times[0])} to {clock.text(used.times[1])}"
             blocks.append(Text(f"Used {size}.{'' if self.excluded else ' No row was left out.'}"))
         if self.excluded:
             blocks.append(
@@ -129,13 +148,9 @@ class AuditResult(Result):
         return [*blocks, Text(f"{version}, on inputs with these SHA-256 hashes:"), Code(fingerprints)]
 
     def _provenance(self) -> dict[str, Any]:
-        panel = self._panel
+        used = self._extent
         return {
-            **(
-                {"rows": panel.lists.rows, "lists": len(panel.lists), "clusters": panel.cluster_count}
-                if panel
-                else {}
-            ),
+            **({"rows": used.rows, "lists": used.lists, "clusters": used.clusters} if used else {}),
             "excluded": self.excluded,
             "notes": self.notes,
             "gaps": self.gaps,

@@ -10,7 +10,10 @@ from recausal.cli.options import column_option, file_option, text_option
 from recausal.cli.output import check_outputs, emit_result
 
 Lists = Annotated[
-    Path, typer.Argument(metavar="LISTS", help="A table with one row for each item of each list.")
+    Path,
+    typer.Argument(
+        metavar="LISTS", help="A table, or Parquet folder, with a row for each item of each list."
+    ),
 ]
 Features = Annotated[
     list[str] | None,
@@ -54,6 +57,7 @@ def fit(
         list[str] | None, text_option("MOVE", "Report a move, as in price-5 or 'ln(votes)*2'. Repeatable.")
     ] = None,
     ridge: Ridge = None,
+    ray: options.Ray = None,
     json: options.Json = False,
     report: options.Report = None,
 ) -> None:

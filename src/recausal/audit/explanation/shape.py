@@ -33,8 +33,8 @@ class Group:
 
 
 class Shape:
-    def __init__(self, whole: Panel, items: int | None) -> None:
-        self.panel = panel = whole.sample(MOST_ROWS)
+    def __init__(self, panel: Panel, items: int | None) -> None:
+        self.panel = panel
         basis = Basis.of(panel.design, flags_interact=False)
         if (
             items is not None

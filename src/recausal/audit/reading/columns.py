@@ -1,6 +1,6 @@
 """Features as columns of numbers: one for a number, one for each level of a category but the commonest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,6 +45,15 @@ def encode(
 ) -> tuple[np.ndarray, list[Column]]:
     """The design matrix of the rows `order`. Features that cannot be told apart are an error."""
     names, arrays = spell_out(features, values, order, notes)
+    design, scatter = fill_design(arrays, order, lists)
+    kept, columns = describe(names, [Variation.of(design, scatter)], notes)
+    return design if len(kept) == len(names) else np.ascontiguousarray(design[:, kept]), columns
+
+
+def fill_design(
+    arrays: Sequence[np.ndarray], order: np.ndarray, lists: Lists
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows `order` as a matrix, and its sums of squares and products within lists."""
     design = np.empty((lists.rows, len(arrays)))
 
     def fill(block: slice) -> np.ndarray:
@@ -55,18 +64,43 @@ def encode(
         return part @ part.T
 
     with np.errstate(over="ignore", invalid="ignore"):
-        covariance = np.add.reduce(each(fill, lists.blocks)) / lists.rows
-    size = np.abs(design[:: max(1, lists.rows // 1000)]).max(axis=0)
-    kept = _independent(names, covariance, size, lists.rows, notes)
-    design = design if len(kept) == len(names) else np.ascontiguousarray(design[:, kept])
+        return design, np.add.reduce(each(fill, lists.blocks))
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How the columns vary in some lists."""
+
+    rows: int
+    scatter: np.ndarray
+    size: np.ndarray
+    distinct: list[np.ndarray]  # three of each column's values, all different if it has three
+
+    @classmethod
+    def of(cls, design: np.ndarray, scatter: np.ndarray) -> "Variation":
+        distinct = []
+        for column in design.T:
+            found = np.unique(column[:2000])
+            found = np.unique(column) if len(found) <= 2 else found
+            distinct.append(found[[0, len(found) // 2, -1]])
+        return cls(len(design), scatter, np.abs(design[:: max(1, len(design) // 1000)]).max(axis=0), distinct)
+
+
+def describe(
+    names: Sequence[tuple[str, str, str | None]], pieces: Sequence[Variation], notes: list[str]
+) -> tuple[list[int], list[Column]]:
+    """The columns whose weights can be told apart, and their numbers."""
+    rows = sum(piece.rows for piece in pieces)
+    with np.errstate(over="ignore", invalid="ignore"):
+        covariance = np.add.reduce([piece.scatter for piece in pieces]) / rows
+    kept = _independent(names, covariance, np.max([piece.size for piece in pieces], axis=0), rows, notes)
     columns = []
-    for column, number in zip(design.T, kept, strict=True):
-        distinct = np.unique(column[:2000])
-        distinct = np.unique(column) if len(distinct) <= 2 else distinct
+    for number in kept:
+        distinct = np.unique([piece.distinct[number] for piece in pieces])
         name, feature, against = names[number]
         spread = float(np.sqrt(covariance[number, number]))
         columns.append(Column(name, feature, len(distinct) == 2, float(np.ptp(distinct)), spread, against))
-    return design, columns
+    return kept, columns
 
 
 def spell_out(
@@ -76,10 +110,11 @@ def spell_out(
     notes: list[str],
     *,
     every_level: bool = False,
+    chosen: Mapping[str, list[str]] | None = None,
 ) -> tuple[list[tuple[str, str, str | None]], list[np.ndarray]]:
     """Each column's name, feature and reference level, and its values.
 
-    Levels are counted on the rows `order`.
+    Levels are counted on the rows `order`, unless they are already `chosen`.
     """
     names: list[tuple[str, str, str | None]] = []
     arrays: list[np.ndarray] = []
@@ -88,7 +123,10 @@ def spell_out(
             names.append((split_alias(feature)[1], feature, None))
             arrays.append(series.cast(pl.Float64).to_numpy())
             continue
-        series, levels = _levels(feature, series, order, notes)
+        series = _as_levels(series)
+        levels = chosen[feature] if chosen else choose_levels(feature, count_levels(series, order), notes)
+        if _RARE in levels:
+            series = series.set(~series.is_in(levels), _RARE)
         if len(levels) == 1 and not every_level:
             raise InputError(
                 f"{feature!r} has no two common values, so its weight cannot be learned. Leave it out."
@@ -106,24 +144,29 @@ def spell_out(
     return names, arrays
 
 
-def _levels(
-    feature: str, series: pl.Series, order: np.ndarray, notes: list[str]
-) -> tuple[pl.Series, list[str]]:
-    """The series with rare levels pooled, and its levels, commonest first."""
-    series = series.str.strip_chars().replace("", None).fill_null(_MISSING).alias("level")
-    counts = series.gather(order).value_counts().sort("count", "level", descending=[True, False])
+def _as_levels(series: pl.Series) -> pl.Series:
+    return series.str.strip_chars().replace("", None).fill_null(_MISSING).alias("level")
+
+
+def count_levels(series: pl.Series, order: np.ndarray) -> pl.DataFrame:
+    return _as_levels(series).gather(order).value_counts().cast({"count": pl.Int64})
+
+
+def choose_levels(feature: str, counts: pl.DataFrame, notes: list[str]) -> list[str]:
+    """The levels, commonest first, with rare ones pooled."""
+    counts = counts.sort("count", "level", descending=[True, False])
     common = (
-        counts.filter(pl.col("count") >= min(FEWEST_ROWS, len(order) / 20))
+        counts.filter(pl.col("count") >= min(FEWEST_ROWS, counts["count"].sum() / 20))
         .head(MOST_LEVELS)["level"]
         .to_list()
     )
     if len(common) >= len(counts) - 1:
-        return series, counts["level"].to_list()
+        return counts["level"].to_list()
     rows = counts["count"][len(common) :].sum()
     notes.append(
         f"{feature!r}: its {len(counts) - len(common):,} rarest levels ({rows:,} rows) are pooled as {_RARE}."
     )
-    return series.set(~series.is_in(common), _RARE), [*common, _RARE]
+    return [*common, _RARE]
 
 
 def _independent(

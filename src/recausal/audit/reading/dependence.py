@@ -9,18 +9,29 @@ _MOST_ROWS = 400_000  # looked at to measure the memory
 _FEWEST_FEATURE_BLOCKS = 20
 
 
+def leading_lists(lists: Lists) -> np.ndarray:
+    """Those that are looked at to measure the memory."""
+    return np.arange(max(int(np.searchsorted(lists.starts[1:], _MOST_ROWS, "right")), min(len(lists), 200)))
+
+
 def find_blocks(
-    lists: Lists, design: np.ndarray, item: np.ndarray | None, episode: np.ndarray, series: np.ndarray
-) -> tuple[np.ndarray, str | None]:
-    """A block for each list, and why if they are not single lists. Lists are in order within each `series`.
+    lists: Lists,
+    design: np.ndarray,
+    item: np.ndarray | None,
+    episode: np.ndarray,
+    series: np.ndarray,
+    notes: list[str],
+    lives: tuple[np.ndarray, np.ndarray] | None = None,
+) -> np.ndarray:
+    """A block for each list, with a note if they are not single lists. Lists are in order within a `series`.
+
+    Given `lives`, each item's first and last list, `design` and `item` need only cover `leading_lists`.
 
     Summing random signs over a list's items gives a signature whose autocorrelation is the share of
     items that two lists have in common, beyond what all lists share. Without item ids, the mean
     features of the shown items stand in.
     """
-    sample, rows = lists.take(
-        np.arange(max(int(np.searchsorted(lists.starts[1:], _MOST_ROWS, "right")), min(len(lists), 200)))
-    )
+    sample, rows = lists.take(leading_lists(lists))
     groups, shown = episode[: len(sample)], sample.is_shown[:, None]
     length, share = 1, 0.0
     if item is not None:
@@ -32,7 +43,8 @@ def find_blocks(
     if length > 1:
         assert item is not None
         why = f"nearby lists share their items (about {share:.0%} of them, beyond what all lists share)"
-        series = np.cumsum((np.diff(series, prepend=-1) != 0) | _natural_breaks(lists, item))
+        breaks = _natural_breaks(len(lists), *(lives or _lives(lists, item)))
+        series = np.cumsum((np.diff(series, prepend=-1) != 0) | breaks)
     else:
         means = sample.sums(design[rows] * shown) / sample.shown[:, None]
         length, _ = _block_length(means, groups, np.max)
@@ -40,11 +52,13 @@ def find_blocks(
         length = min(length, max(len(lists) // _FEWEST_FEATURE_BLOCKS, 50))
         why = "nearby lists show items with much the same features"
     if length == 1:
-        return np.arange(len(lists)), None
+        return np.arange(len(lists))
     _, first, run, size = np.unique(series, return_index=True, return_inverse=True, return_counts=True)
     pieces = np.maximum(np.rint(size / length), 1).astype(np.int64)
     block = (pieces.cumsum() - pieces)[run] + (np.arange(len(lists)) - first[run]) * pieces[run] // size[run]
-    return block, why
+    usual = len(lists) / (block[-1] + 1)
+    notes.append(f"The lists are not independent: {why}. Blocks of about {usual:,.0f} lists are the units.")
+    return block
 
 
 def _block_length(signal: np.ndarray, episode: np.ndarray, pool: "np.ufunc | object") -> tuple[int, float]:
@@ -66,12 +80,16 @@ def _block_length(signal: np.ndarray, episode: np.ndarray, pool: "np.ufunc | obj
     return int(np.ceil(max(3 * reach, 4 * (1 + correlation[:reach].sum())))), float(correlation.max())
 
 
-def _natural_breaks(lists: Lists, item: np.ndarray) -> np.ndarray:
-    """Lists before which every earlier item has been seen for the last time."""
-    number = lists.spread(np.arange(len(lists)))
-    last = np.zeros(item.max() + 2, np.int64)
+def _lives(lists: Lists, item: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of a known item, its list and the item's last one."""
+    number, item = lists.spread(np.arange(len(lists)))[item >= 0], item[item >= 0]
+    last = np.zeros(item.max() + 1, np.int64)
     last[item] = number
-    needed_until = np.maximum.accumulate(
-        np.maximum.reduceat(np.where(item >= 0, last[item], number), lists.starts[:-1])
-    )
-    return np.concatenate([[True], needed_until[:-1] < np.arange(1, len(lists))])
+    return number, last[item]
+
+
+def _natural_breaks(count: int, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """Lists before which every earlier item has been seen for the last time."""
+    needed_until = np.arange(count)
+    np.maximum.at(needed_until, first, last)
+    return np.concatenate([[True], np.maximum.accumulate(needed_until)[:-1] < np.arange(1, count)])

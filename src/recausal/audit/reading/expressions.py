@@ -1,7 +1,7 @@
 """Features and filters: a column's name, or a Polars SQL expression. Nothing reaches `eval`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -39,6 +39,7 @@ def scale_name(name: str, feature: str) -> str:
 class Expression:
     text: str
     expr: pl.Expr
+    in_pieces: bool = False  # whether it is given only some of a table's rows at a time
 
     @classmethod
     def parse(cls, text: str, tables: Sequence[Table]) -> "Expression":
@@ -76,6 +77,11 @@ class Expression:
             series = frame.with_columns(self.expr.alias("\0value"))["\0value"]
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{self.text!r} cannot be computed: {_first_line(error)}.") from None
+        if self.in_pieces and not self.expr.meta.is_row_separable(schema=frame.schema):
+            raise InputError(
+                f"{self.text!r} looks at other rows, but a folder is read in pieces. Store it as a column, "
+                "or give the lists as one file or frame."
+            )
         if series.dtype == pl.Boolean:
             return series
         if values.is_text(series):
@@ -89,23 +95,41 @@ class Expression:
         )
 
 
-def typed_column(table: Table, name: str) -> pl.Series:
-    """A column as expressions should see it. Numbers are floats, so that division never rounds."""
+def typed_column(table: Table, name: str, kinds: Mapping[str, str] | None = None) -> pl.Series:
+    """A column as expressions should see it. Numbers are floats, so that division never rounds.
+
+    `kinds` has the `text_kind` of each text column, if the table is only a piece of the one that decides it.
+    """
     column = table.column(name)
     series = table.frame[column]
     if series.dtype.is_numeric():
         return series.cast(pl.Float64).alias(name)
     if series.dtype != pl.String or table.unit == "index":  # a frame's own types are meant
         return series.alias(name)
-    sample = series.gather_every(max(1, len(series) // 2000))
+    kind = kinds[column] if kinds else text_kind(series.gather_every(sample_stride(len(series))))
+    if kind == "text":
+        return series.alias(name)
+    if kinds and (marked := series.str.contains(r",|\..*\.")).any():
+        # What a mark means is settled by the whole column, which no piece sees.
+        problem = "has a comma or several points. In a folder, store numbers as numbers."
+        raise table.error(column, values.first(marked), problem)
+    numbers = pl.Series(name, table.numbers(column, allow_missing=True), nan_to_null=True)
+    return numbers.cast(pl.Boolean) if kind == "truth" else numbers
+
+
+def sample_stride(rows: int) -> int:
+    return max(1, rows // 2000)
+
+
+def text_kind(sample: pl.Series) -> str:
+    """What a column of text holds: "truth", "number" or "text"."""
     sample = sample.filter(~values.gaps(sample))
     if len(sample) and sample.str.to_lowercase().is_in(["true", "false"]).all():
-        return pl.Series(name, table.numbers(column, allow_missing=True), nan_to_null=True).cast(pl.Boolean)
+        return "truth"
     numeric = sample.str.contains(_NUMBER)
     if (numeric.sum() <= 0.8 * len(sample) and len(sample)) or sample.str.contains(values.DATE_LIKE).any():
-        return series.alias(name)
-    # Nearly all numbers, so a stray word is a fault in the file, not a sign of a category.
-    return pl.Series(name, table.numbers(column, allow_missing=True), nan_to_null=True)
+        return "text"
+    return "number"  # Nearly all numbers, so a stray word is a fault in the file, not a sign of a category.
 
 
 def _spelling(name: str) -> str:

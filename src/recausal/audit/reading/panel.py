@@ -1,6 +1,8 @@
 """Lists that say something about the ranker, in order, with their design matrix and clusters."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,16 +52,71 @@ class Panel:
 
     def sample(self, most_rows: int) -> "Panel":
         """Evenly spaced lists with about that many rows."""
-        if self.lists.rows <= most_rows:
-            return self
-        count = max(len(self.lists) * most_rows // self.lists.rows, min(len(self.lists), 20))
-        return self.take(np.sort(np.random.default_rng(0).choice(len(self.lists), count, replace=False)))
+        return self if self.lists.rows <= most_rows else self.take(sampled_lists(self.lists, most_rows))
+
+
+def sampled_lists(lists: Lists, most_rows: int) -> np.ndarray:
+    count = min(max(len(lists) * most_rows // lists.rows, 20), len(lists))
+    return np.sort(np.random.default_rng(0).choice(len(lists), count, replace=False))
+
+
+@dataclass
+class Faults:
+    """What is wrong in some lists. Whether that is too much depends on all of them."""
+
+    rows: int
+    missing: dict[str, int] = field(default_factory=dict)  # rows, by feature
+    lists: int = 0
+    spoilt: int = 0  # lists with a repeated position
+    example: str = ""
+    usable: int = 0  # rows
 
 
 def build_panel(request: Request, sightings: Sightings) -> Panel:
     """Leaves out what cannot be used, and counts it in `sightings`."""
     frame = sightings.frame
-    values = [frame[f"feature {number}"] for number in range(len(request.features))]
+    lists, order, faults = usable_lists(request, sightings)
+    check_faults([faults], sightings.excluded)
+    design, columns = encode(
+        request.features, feature_values(request, sightings), order, lists, sightings.notes
+    )
+    first = order[lists.starts[:-1]]
+    episode = frame[EPISODE].to_numpy()[first] if EPISODE in frame else np.zeros(len(lists), np.int64)
+    time = list_times(sightings, lists, order)
+    if CLUSTER in frame:
+        cluster = np.unique(named_clusters(sightings, lists, order), return_inverse=True)[1]
+    else:
+        item = codes(frame[ITEM])[order] if ITEM in frame else None
+        run = (
+            np.zeros(len(lists), np.int64)
+            if time is not None
+            else np.cumsum(np.diff(episode, prepend=episode[0]) != 0)
+        )
+        if run[-1] > 1:  # episodes that alternate are one series
+            run[:] = 0
+        cluster = find_blocks(lists, design, item, episode, run, sightings.notes)
+    return Panel(lists, design, columns, order, cluster, episode, time)
+
+
+def feature_values(request: Request, sightings: Sightings) -> list[pl.Series]:
+    return [sightings.frame[f"feature {number}"] for number in range(len(request.features))]
+
+
+def list_times(sightings: Sightings, lists: Lists, order: np.ndarray) -> np.ndarray | None:
+    if sightings.clock is None:
+        return None
+    return np.minimum.reduceat(sightings.frame[TIME].to_numpy()[order], lists.starts[:-1])
+
+
+def named_clusters(sightings: Sightings, lists: Lists, order: np.ndarray) -> np.ndarray:
+    frame = sightings.frame
+    return per_list(codes(frame[CLUSTER])[order], lists, frame[LIST], order[lists.starts[:-1]], "cluster")
+
+
+def usable_lists(request: Request, sightings: Sightings) -> tuple[Lists, np.ndarray, Faults]:
+    """The lists that show a choice, and their rows in the sightings, which count the others."""
+    frame = sightings.frame
+    faults = Faults(len(frame))
     number, rank, order = sort_pairs(in_time_order(sightings), frame["rank"].to_numpy())
 
     def keep(kept: np.ndarray, reason: str) -> None:
@@ -69,18 +126,13 @@ def build_panel(request: Request, sightings: Sightings) -> Panel:
             number, rank, order = number[kept], rank[kept], order[kept]
 
     if sightings.ranked:
-        keep(_without_repeats(number, rank, frame[LIST], order), "in a list with a repeated position")
-    for feature, series in zip(request.features, values, strict=True):
+        keep(_without_repeats(number, rank, frame[LIST], order, faults), "in a list with a repeated position")
+    for feature, series in zip(request.features, feature_values(request, sightings), strict=True):
         if (
             series.dtype != pl.String
             and not (known := series.cast(pl.Float64).is_finite().fill_null(False)).all()
         ):
-            if known.sum() < len(known) / 2:
-                raise InputError(
-                    f"{feature!r} is missing or not finite in {1 - known.sum() / len(known):.0%} of the "
-                    "rows. Fill it in, as "
-                    f"'coalesce(comments, 0)' does, or choose the rows with {option('where')}."
-                )
+            faults.missing[feature] = int((~known).sum())
             keep(known.to_numpy()[order], f"{split_alias(feature)[0]} is missing or not finite")
 
     lengths, shown = _sizes(number, rank)
@@ -93,38 +145,32 @@ def build_panel(request: Request, sightings: Sightings) -> Panel:
         ),
     ):
         keep(~useless[number], reason)
-    if not len(order):
-        reasons = "; ".join(f"{rows:,} rows {reason}" for reason, rows in sightings.excluded.items())
+    faults.usable = len(order)
+    lengths, shown = _sizes(number, rank)
+    return Lists.of(lengths[lengths > 0], shown[lengths > 0], sightings.ranked), order, faults
+
+
+def check_faults(pieces: Sequence[Faults], excluded: dict[str, int]) -> None:
+    if (spoilt := sum(piece.spoilt for piece in pieces)) > 0.2 * sum(piece.lists for piece in pieces):
+        raise InputError(
+            f"{spoilt:,} lists have a repeated position, such as "
+            f"{next(p.example for p in pieces if p.spoilt)}. "
+            f"If several lists share an id, give more columns as {option(LIST)}. If it marks items that "
+            "were not shown, leave their position empty."
+        )
+    rows = sum(piece.rows for piece in pieces)
+    for feature, missing in sum((Counter(piece.missing) for piece in pieces), Counter()).items():
+        if missing > rows / 2:
+            raise InputError(
+                f"{feature!r} is missing or not finite in {missing / rows:.0%} of the rows. Fill it in, as "
+                f"'coalesce(comments, 0)' does, or choose the rows with {option('where')}."
+            )
+    if not any(piece.usable for piece in pieces):
+        reasons = "; ".join(f"{rows:,} rows {reason}" for reason, rows in excluded.items())
         raise InputError(
             f"No list shows a choice ({reasons}). Check {option(LIST)}. If only shown items were recorded, "
             f"give their {option('position')} or a {option('catalogue')}."
         )
-    lengths, shown = _sizes(number, rank)
-    lists = Lists.of(lengths[lengths > 0], shown[lengths > 0], sightings.ranked)
-    design, columns = encode(request.features, values, order, lists, sightings.notes)
-
-    first = order[lists.starts[:-1]]
-    episode = frame[EPISODE].to_numpy()[first] if EPISODE in frame else np.zeros(len(lists), np.int64)
-    time = np.minimum.reduceat(frame[TIME].to_numpy()[order], lists.starts[:-1]) if sightings.clock else None
-    if CLUSTER in frame:
-        cluster = per_list(codes(frame[CLUSTER])[order], lists, frame[LIST], first, "cluster")
-        cluster = np.unique(cluster, return_inverse=True)[1]
-    else:
-        item = codes(frame[ITEM])[order] if ITEM in frame else None
-        run = (
-            np.zeros(len(lists), np.int64)
-            if time is not None
-            else np.cumsum(np.diff(episode, prepend=episode[0]) != 0)
-        )
-        if run[-1] > 1:  # episodes that alternate are one series
-            run[:] = 0
-        cluster, why = find_blocks(lists, design, item, episode, run)
-        if why:
-            size = len(lists) / (cluster[-1] + 1)
-            sightings.notes.append(
-                f"The lists are not independent: {why}. Blocks of about {size:,.0f} lists are the units."
-            )
-    return Panel(lists, design, columns, order, cluster, episode, time)
 
 
 def codes(series: pl.Series) -> np.ndarray:
@@ -156,24 +202,25 @@ def in_time_order(sightings: Sightings) -> np.ndarray:
     number = sightings.frame["list"].to_numpy()
     if sightings.clock is None:
         return number
+    return np.argsort(np.argsort(first_seen(sightings), kind="stable")).astype(np.int32)[number]
+
+
+def first_seen(sightings: Sightings) -> np.ndarray:
+    """By list number, the earliest time; infinite for a list with no row left."""
+    number = sightings.frame["list"].to_numpy()
     time = np.full(number.max() + 1, np.inf)
     np.minimum.at(time, number, sightings.frame[TIME].to_numpy())
-    return np.argsort(np.argsort(time, kind="stable")).astype(np.int32)[number]
+    return time
 
 
-def _without_repeats(number: np.ndarray, rank: np.ndarray, label: pl.Series, order: np.ndarray) -> np.ndarray:
+def _without_repeats(
+    number: np.ndarray, rank: np.ndarray, label: pl.Series, order: np.ndarray, faults: Faults
+) -> np.ndarray:
     """Two items in one position mean that two lists were mixed up, or a row was recorded twice."""
     repeated = ~pair_starts(number, rank) & (rank < UNSHOWN)
-    spoilt = np.bincount(number[repeated], minlength=number[-1] + 1) > 0
-    if spoilt.sum() > 0.2 * np.count_nonzero(np.diff(number, prepend=-1)):
-        at = int(repeated.argmax())
-        raise InputError(
-            f"{spoilt.sum():,} lists have a repeated position, such as {rank[at]} in the list "
-            f"{label[int(order[at])]!r}. "
-            f"If several lists share an id, give more columns as {option(LIST)}. If it marks items that "
-            "were not "
-            "shown, leave their position empty."
-        )
+    spoilt, at = np.bincount(number[repeated], minlength=number[-1] + 1) > 0, int(repeated.argmax())
+    faults.lists, faults.spoilt = int(np.count_nonzero(np.diff(number, prepend=-1))), int(spoilt.sum())
+    faults.example = f"{rank[at]} in the list {label[int(order[at])]!r}"
     return ~spoilt[number]
 
 

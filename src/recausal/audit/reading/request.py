@@ -5,12 +5,14 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from os import PathLike
+from os import PathLike, fsencode
 from pathlib import Path
 from typing import Any
 
+from recausal.data.folders import Part, is_folder
 from recausal.data.tables import Table, TableLike, read_table
 from recausal.errors import InputError
+from recausal.parallel.pool import Pool
 
 MOST_FEATURES = 200
 
@@ -24,16 +26,19 @@ class Source:
     _file_digest: str | None
 
     @classmethod
-    def read(cls, source: TableLike, name: str) -> "Source":
+    def read(cls, source: "TableLike | Source", name: str) -> "Source":
+        if isinstance(source, Source):
+            return source
         table = read_table(source, name)
+        if is_folder(source):
+            return cls(table, Path(source), folder_digest(table.parts, Pool()))
         if not isinstance(source, str | PathLike) or not (path := Path(source).expanduser()).is_file():
             return cls(table, None, None)
-        with path.open("rb") as file:
-            return cls(table, Path(source), hashlib.file_digest(file, "sha256").hexdigest())
+        return cls(table, Path(source), _file_digest(path))
 
     @cached_property
     def sha256(self) -> str:
-        """Of the file or, for a frame, of its rows as JSON Lines."""
+        """Of the file or folder or, for a frame, of its rows as JSON Lines."""
         if self._file_digest is not None:
             return self._file_digest
         digest = hashlib.sha256()
@@ -64,7 +69,7 @@ class Request:
     def of(
         cls,
         command: str,
-        tables: Mapping[str, TableLike | None],
+        tables: Mapping[str, TableLike | Source | None],
         features: Sequence[str] | str | None,
         list_id: Sequence[str] | str | None,
         catalogue: TableLike | None,
@@ -104,6 +109,23 @@ class Request:
                 if value is not None and value is not False:
                     words += [f"--{flag.replace('_', '-')}", *([] if value is True else [str(value)])]
         return " ".join(map(_quoted, words))
+
+
+def folder_digest(parts: Sequence[Part], pool: Pool) -> str:
+    """The SHA-256 of the lines that `sha256sum` prints for the parts."""
+    digests = pool.map(_file_digest, [(part.path,) for part in parts])
+    lines = "".join(f"{digest}  {part.name}\n" for digest, part in zip(digests, parts, strict=True))
+    return hashlib.sha256(fsencode(lines)).hexdigest()
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. On Ray, every node needs this path."
+        ) from None
 
 
 def _quoted(word: str) -> str:

@@ -43,9 +43,51 @@ class Sightings:
             self.frame = self.frame.filter(kept)
 
 
+class NoRowMeets(InputError):
+    """`where` left nothing of a table, which is no fault in one piece of a log."""
+
+    sightings: Sightings
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to read a table. The last two are set where it is read in pieces, since the whole decides them."""
+
+    expressions: dict[str, Expression]
+    used: list[str]  # the columns that they name
+    in_features: list[str]
+    roles: dict[str, str]
+    keys: list[str]  # the columns that identify a list
+    text_kinds: dict[str, str] | None = None
+    single_choices: bool | None = None  # whether each list has one row
+
+    @classmethod
+    def of(cls, table: Table, request: Request, by: str | None = None, needs_lists: bool = True) -> "Plan":
+        tables = [table, *([request.catalogue.table] if request.catalogue else [])]
+        texts = {f"feature {number}": text for number, text in enumerate(request.features)}
+        texts |= {name: text for name, text in (("where", request.where), (EPISODE, by)) if text is not None}
+        if request.cluster not in (None, "none") and not table.has(str(request.cluster)):
+            texts[CLUSTER] = str(request.cluster)
+        expressions = {name: Expression.parse(text, tables) for name, text in texts.items()}
+        used = list(dict.fromkeys(column for each in expressions.values() for column in each.columns))
+        in_features = [
+            c for name, each in expressions.items() if name.startswith("feature") for c in each.columns
+        ]
+        roles = _find_roles(table, request, in_features, needs_lists)
+        keys = [table.column(name) for name in request.list_id] or [roles[LIST]] if LIST in roles else []
+        return cls(expressions, used, in_features, roles, keys)
+
+    def labels(self, table: Table) -> pl.Series:
+        """Each row's list id."""
+        return table.ids(self.keys[0]) if len(self.keys) == 1 else _joint_label(table, self.keys)
+
+
 def read_sightings(request: Request, by: str | None = None, *, needs_lists: bool = True) -> Sightings:
     """With two tables, or an expression `by`, the frame has an episode column too."""
-    parts = [_read_table(source.table, request, by, needs_lists) for source in request.sources]
+    parts = [
+        sightings_in(source.table, request, Plan.of(source.table, request, by, needs_lists))
+        for source in request.sources
+    ]
     whole = parts[0]
     if len(parts) == 1:
         return whole
@@ -78,23 +120,16 @@ def _spelt(ids: pl.Series) -> pl.Series:
     return (ids.cast(pl.Int64, strict=False) if ids.dtype.is_float() else ids).cast(pl.String)
 
 
-def _read_table(table: Table, request: Request, by: str | None, needs_lists: bool) -> Sightings:
+def sightings_in(table: Table, request: Request, plan: Plan) -> Sightings:
     catalogue = request.catalogue.table if request.catalogue else None
-    tables = [table, *filter(None, [catalogue])]
-    texts = {f"feature {number}": text for number, text in enumerate(request.features)}
-    texts |= {name: text for name, text in (("where", request.where), (EPISODE, by)) if text is not None}
-    if request.cluster not in (None, "none") and not table.has(str(request.cluster)):
-        texts[CLUSTER] = str(request.cluster)
-    expressions = {name: Expression.parse(text, tables) for name, text in texts.items()}
-    used = list(dict.fromkeys(column for each in expressions.values() for column in each.columns))
-    in_features = [
-        c for name, each in expressions.items() if name.startswith("feature") for c in each.columns
-    ]
-    roles = _find_roles(table, request, in_features, needs_lists)
-
-    keys = [table.column(name) for name in request.list_id] or [roles[LIST]] if LIST in roles else []
-    label = table.ids(keys[0]) if len(keys) == 1 else _joint_label(table, keys)
-    list_number = _number_lists(label)
+    expressions, roles, used, in_features = (
+        dict(plan.expressions),
+        dict(plan.roles),
+        plan.used,
+        plan.in_features,
+    )
+    label = plan.labels(table)
+    list_number = number_lists(label)
     columns = {"list": list_number, LIST: label, "rank": _ranks(table, roles)}
     if CLUSTER in roles:
         columns[CLUSTER] = table.ids(roles[CLUSTER])
@@ -113,7 +148,7 @@ def _read_table(table: Table, request: Request, by: str | None, needs_lists: boo
     sightings = Sightings(pl.DataFrame(columns), POSITION in roles, clock, roles, notes)
     where = expressions.pop("where", None)
     from_table = [name for name in used if catalogue is None or not catalogue.has(name)]
-    inputs = [typed_column(table, name) for name in from_table]
+    inputs = [typed_column(table, name, plan.text_kinds) for name in from_table]
 
     if catalogue is not None:
         if ITEM not in roles:
@@ -128,11 +163,12 @@ def _read_table(table: Table, request: Request, by: str | None, needs_lists: boo
                     f"{series.name!r} is not in {catalogue.name}, so it is unknown for items that were "
                     "not shown."
                 )
-        sightings.ranked |= len(table) == list_number.max() + 1  # a single choice is its own order
+        single = len(table) == list_number.max() + 1 if plan.single_choices is None else plan.single_choices
+        sightings.ranked |= single  # a single choice is its own order
         if where and filters_rows:
             # Unshown items have no values of their own in these columns, and the join is the costly step.
             own_values = [
-                *(typed_column(table, name) for name in where.columns),
+                *(typed_column(table, name, plan.text_kinds) for name in where.columns),
                 pl.Series("\0", list_number),
             ]
             kept = _filter(sightings, where, pl.DataFrame(own_values), table)
@@ -172,7 +208,9 @@ def _filter(sightings: Sightings, where: Expression, values: pl.DataFrame, table
         raise InputError(f'where={where.text!r} must be true or false for each row, as "points > 1" is.')
     sightings.keep(met := met.cast(pl.Boolean).fill_null(False), f"filtered out by: {where.text}")
     if sightings.frame.is_empty():
-        raise InputError(f"No row of {table.name} meets where={where.text!r}. Text needs single quotes.")
+        error = NoRowMeets(f"No row of {table.name} meets where={where.text!r}. Text needs single quotes.")
+        error.sightings = sightings
+        raise error
     return met
 
 
@@ -214,11 +252,11 @@ def _joint_label(table: Table, keys: Sequence[str]) -> pl.Series:
     ).to_series()
 
 
-def _number_lists(label: pl.Series) -> np.ndarray:
+def number_lists(label: pl.Series, may_be_together: bool = True) -> np.ndarray:
     """In the order of whole-number ids; other ids in the table's order, if it keeps each list together."""
     ids = Vocabulary.of(label)
     number = ids.rows(label)
-    if ids.ids(like=pl.Int64).dtype != pl.Int64:
+    if may_be_together and ids.ids(like=pl.Int64).dtype != pl.Int64:
         run = np.cumsum(np.diff(number, prepend=-1) != 0, dtype=np.int32) - 1
         if run[-1] + 1 == len(ids):
             return run

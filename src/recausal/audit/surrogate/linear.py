@@ -1,7 +1,6 @@
 """The linear surrogate, fitted on standardised features so that its ridge does not depend on their units."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from recausal.audit.surrogate.sandwich import Sandwich
 from recausal.parallel.local import each, spans
 
 _PENALTY = 0.01  # on the whole log; enough for intervals to hold under a ranker with no noise
+TOLERANCE = 1e-4  # in log-likelihood
 _WARM_FROM = 80_000  # rows
 
 
@@ -21,57 +21,80 @@ class Linear:
     fit: Surrogate
     sandwich: Sandwich
     units: np.ndarray  # row j turns the weights into feature j's weight in its own units
-
-    @cached_property
-    def spread(self) -> float:
-        """The standard deviation of scores within lists."""
-        return float(self.fit.likelihood.lists.centred(self.fit.likelihood.score).std())
+    loss: float
+    spread: float  # the standard deviation of scores within lists
 
     @property
     def separated(self) -> bool:
         """Whether the features explain the lists so well that only the ridge keeps the weights finite."""
         pressure = self.fit.penalty @ self.fit.weights**2
-        return bool(self.spread > 2 and self.fit.likelihood.loss < 4 * pressure)
+        return bool(self.spread > 2 and self.loss < 4 * pressure)
 
 
 def fit_linear(panel: Panel, ridge: float | None = None) -> Linear:
+    terms, penalty = (
+        standardised(panel.design, middle(panel), panel.spread),
+        penalty_of(ridge, panel.cluster_count),
+    )
+    fit = fit_surrogate(
+        panel.lists, terms, penalty, warm_start(panel.lists, terms, penalty), tolerance=TOLERANCE
+    )
+    fit = replace(fit, weights=fit.weights + fit.next_step)  # too small to change any but the last digits
+    spread = float(panel.lists.centred(fit.likelihood.score).std())
+    return Linear(
+        terms,
+        fit,
+        Sandwich.of(fit, terms, panel.cluster),
+        np.diag(1 / panel.spread),
+        fit.likelihood.loss,
+        spread,
+    )
+
+
+def penalty_of(ridge: float | None, clusters: int) -> float:
     """`ridge` is the paper's lambda: the loss is the mean over clusters plus `ridge * |weights|^2`."""
-    terms, centre = (
-        np.empty_like(panel.design),
-        panel.design[:: max(1, panel.lists.rows // 1000)].mean(axis=0),
-    )
-    each(
-        lambda rows: np.divide(panel.design[rows] - centre, panel.spread, out=terms[rows]),
-        spans(len(terms), 8192),
-    )
-    penalty = _PENALTY if ridge is None else max(2 * ridge * panel.cluster_count, 1e-9)
-    fit = fit_surrogate(panel.lists, terms, penalty, _warm_start(panel.lists, terms, penalty), tolerance=1e-4)
-    fit = replace(
-        fit, weights=fit.weights + fit.next_step
-    )  # too small to change anything but the last digits
-    return Linear(terms, fit, Sandwich.of(fit, terms, panel.cluster), np.diag(1 / panel.spread))
+    return _PENALTY if ridge is None else max(2 * ridge * clusters, 1e-9)
 
 
-def _warm_start(lists: Lists, terms: np.ndarray, penalty: float) -> np.ndarray | None:
+def middle(panel: Panel) -> np.ndarray:
+    return panel.design[:: max(1, panel.lists.rows // 1000)].mean(axis=0)
+
+
+def standardised(design: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    terms = np.empty(design.shape)
+    each(lambda rows: np.divide(design[rows] - centre, spread, out=terms[rows]), spans(len(terms), 8192))
+    return terms
+
+
+def warm_start(lists: Lists, terms: np.ndarray, penalty: float) -> np.ndarray | None:
     """The fit to every eighth list, from which a large log needs two or three steps."""
     if lists.rows < _WARM_FROM or len(lists) < 100:
         return None
     lists, rows = lists.take(np.arange(0, len(lists), 8))
     terms, penalty = terms[rows], max(penalty / 8, 0.1)
-    return fit_surrogate(lists, terms, penalty, _warm_start(lists, terms, penalty), tolerance=0.1).weights
+    return fit_surrogate(lists, terms, penalty, warm_start(lists, terms, penalty), tolerance=0.1).weights
 
 
 def one_sided(panel: Panel, linear: Linear) -> dict[int, str]:
     """Columns that alone never contradict a list, and so have no finite weight: "above" or "below"."""
-    lists, found = panel.lists, {}
-    # Only the ridge holds such a weight, so the others need no look.
-    for number in np.flatnonzero(linear.fit.penalty * np.diag(linear.sandwich.inverse) > 0.01).tolist():
-        for side, values in (("above", panel.design[:, number]), ("below", -panel.design[:, number])):
+    return dict(unopposed(panel.lists, panel.design, held_by_ridge(linear.fit)))
+
+
+def held_by_ridge(fit: Surrogate) -> list[int]:
+    """Only these columns can be one-sided, so the others need no look."""
+    return np.flatnonzero(fit.penalty * np.diag(np.linalg.inv(fit.curvature)) > 0.01).tolist()
+
+
+def unopposed(lists: Lists, design: np.ndarray, numbers: list[int]) -> list[tuple[int, str]]:
+    """Of these columns, each that no list contradicts, with the side on which it puts items."""
+    found = []
+    for number in numbers:
+        for side, values in (("above", design[:, number]), ("below", -design[:, number])):
             lowest = np.minimum.reduceat(np.where(lists.is_shown, values, np.inf), lists.starts[:-1])
             highest = np.maximum.reduceat(np.where(lists.is_shown, -np.inf, values), lists.starts[:-1])
             rises = (np.diff(values) > 0) & (lists.is_shown & (lists.place > 0))[1:]
             if (lowest >= highest).all() and not (lists.ranked and rises.any()):
-                found[number] = side
+                found.append((number, side))
     return found
 
 

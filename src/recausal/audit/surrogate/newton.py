@@ -1,7 +1,9 @@
 """Penalised maximum likelihood for a surrogate whose score is linear in a design matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -97,6 +99,45 @@ class Surrogate:
         return self.hessian + np.diag(self.penalty)
 
 
+class Point(Protocol):
+    """The loss at some weights, wherever the lists are."""
+
+    @property
+    def loss(self) -> float: ...
+
+    def derivatives(self, floor: float) -> tuple[np.ndarray, np.ndarray]:
+        """The log-likelihood's gradient and the loss's Hessian."""
+
+    def along(self, step: np.ndarray) -> Callable[[float], Self]:
+        """The points at multiples of `step` from here."""
+
+
+Where = TypeVar("Where", bound=Point)
+
+
+@dataclass(frozen=True)
+class Held:
+    """A `Point` of lists in this process's memory."""
+
+    likelihood: Likelihood
+    design: np.ndarray
+
+    @classmethod
+    def at(cls, lists: Lists, design: np.ndarray, weights: np.ndarray) -> "Held":
+        return cls(Likelihood(lists, _times(design, weights)), design)
+
+    @property
+    def loss(self) -> float:
+        return self.likelihood.loss
+
+    def derivatives(self, floor: float) -> tuple[np.ndarray, np.ndarray]:
+        return self.likelihood.gradient(self.design), self.likelihood.hessian(self.design, floor)
+
+    def along(self, step: np.ndarray) -> Callable[[float], "Held"]:
+        lists, score, change = self.likelihood.lists, self.likelihood.score, _times(self.design, step)
+        return lambda length: Held(Likelihood(lists, score + length * change), self.design)
+
+
 def fit_surrogate(
     lists: Lists,
     design: np.ndarray,
@@ -105,33 +146,46 @@ def fit_surrogate(
     *,
     tolerance: float = 1e-10,
 ) -> Surrogate:
-    """Newton's method, until the next step promises less than `tolerance` in log-likelihood."""
     penalty = np.full(design.shape[1], penalty)
     weights = np.zeros(design.shape[1]) if start is None else start
-    current = Likelihood(lists, _times(design, weights))
+    weights, end, hessian, step = descend(Held.at(lists, design, weights), weights, penalty, tolerance)
+    return Surrogate(weights, end.likelihood, hessian, penalty, step)
 
-    def total(likelihood: Likelihood, weights: np.ndarray) -> float:
-        return likelihood.loss + penalty @ weights**2 / 2
+
+def descend(
+    current: Where, weights: np.ndarray, penalty: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, Where, np.ndarray, np.ndarray]:
+    """Newton's method, until the next step promises less than `tolerance` in log-likelihood.
+
+    Returns the weights, the point and the Hessian there, and that step.
+    """
+
+    def total(point: Point, weights: np.ndarray) -> float:
+        return point.loss + penalty @ weights**2 / 2
 
     for _ in range(_MOST_STEPS):
-        hessian = current.hessian(design, floor=min(tolerance**2, 1e-5))
-        slope = current.gradient(design) - penalty * weights
+        gradient, hessian = current.derivatives(hessian_floor(tolerance))
+        slope = gradient - penalty * weights
         step = np.linalg.solve(hessian + np.diag(penalty), slope)
         promised = slope @ step / 2
         if promised < tolerance:
             break
-        change, before, length = _times(design, step), total(current, weights), 1.0
-        trial = Likelihood(lists, current.score + change)
+        moved, before, length = current.along(step), total(current, weights), 1.0
+        trial = moved(length)
         # Losses are sums over many rows, so near the optimum rounding hides a true gain.
         while total(trial, weights + length * step) > before * (1 + 1e-10) and length > 1e-9:
             length /= 4
-            trial = Likelihood(lists, current.score + length * change)
+            trial = moved(length)
         # Under a sharp ranker the loss flattens ahead, and Newton's steps fall short.
         if promised > 0.1 and before - total(trial, weights + length * step) > 1.1 * promised:
             while length < 16:
-                further = Likelihood(lists, current.score + 2 * length * change)
+                further = moved(2 * length)
                 if total(further, weights + 2 * length * step) >= total(trial, weights + length * step):
                     break
                 trial, length = further, 2 * length
         current, weights = trial, weights + length * step
-    return Surrogate(weights, current, hessian, penalty, step * (promised < tolerance))
+    return weights, current, hessian, step * (promised < tolerance)
+
+
+def hessian_floor(tolerance: float) -> float:
+    return min(tolerance**2, 1e-5)

@@ -16,6 +16,10 @@ def by_cluster(per_list: np.ndarray, cluster: np.ndarray) -> np.ndarray:
     return np.column_stack([np.bincount(cluster, column) for column in per_list.T])
 
 
+def are_few(clusters: int, columns: int) -> bool:
+    return clusters <= _MOST_JACKKNIFED and clusters * columns**2 <= _MOST_CELLS
+
+
 @dataclass(frozen=True)
 class Sandwich:
     weights: np.ndarray
@@ -26,12 +30,19 @@ class Sandwich:
 
     @classmethod
     def of(cls, fit: Surrogate, design: np.ndarray, cluster: np.ndarray) -> "Sandwich":
-        """With few clusters, each is left out in turn, by one Newton step (the CR3 estimator)."""
         scores = by_cluster(fit.likelihood.list_scores(design), cluster)
-        scores -= scores.mean(axis=0)
-        count, inverse, hessians = len(scores), np.linalg.inv(fit.curvature), None
-        if count <= _MOST_JACKKNIFED and count * inverse.size <= _MOST_CELLS:
-            hessians = fit.likelihood.group_hessians(design, cluster)
+        few = are_few(len(scores), design.shape[1])
+        return cls.of_sums(fit, scores, fit.likelihood.group_hessians(design, cluster) if few else None)
+
+    @classmethod
+    def of_sums(cls, fit: Surrogate, scores: np.ndarray, hessians: np.ndarray | None) -> "Sandwich":
+        """From each cluster's gradient and, if they `are_few`, its Hessian.
+
+        Each is then left out in turn, by one Newton step (the CR3 estimator).
+        """
+        scores = scores - scores.mean(axis=0)
+        count, inverse = len(scores), np.linalg.inv(fit.curvature)
+        if hessians is not None:
             rest = hessians.sum(axis=0) + np.diag(fit.penalty) - hessians
             moves = np.linalg.solve(rest, scores[..., None])[..., 0] * np.sqrt((count - 1) / count)
         else:

@@ -1,0 +1,1 @@
+"""`fit` on a folder of Parquet files that no process holds whole."""
