@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from recausal.benchmark.compete import Terms
-from recausal.benchmark.entrants import AUTO, Entrant, line_up, plain_entrant
+from recausal.benchmark.entrants import AUTO, Entrant, line_up, plain_entrants
 from recausal.benchmark.fitting import automatic_job
 from recausal.benchmark.loop_result import Loop
 from recausal.benchmark.loop_rounds import OPENING_ROUNDS, ORACLE, RANDOM, Life, Rules, live, references
@@ -23,7 +23,6 @@ from recausal.models.container import Arrays, read_content, write_content
 from recausal.parallel.local import default_threads, workers
 from recausal.parallel.pool import Lost, open_pool
 from recausal.report import progress as meters
-from recausal.training.given_settings import checked_values
 
 METHODS = (AUTO, "ips", "dr")
 _CORRECTIONS = ("selection", "popularity", "position", "nothing")
@@ -122,7 +121,7 @@ def _entrants(terms: Terms, life: Life) -> list[Entrant]:
     """The plain model comes first."""
     asked = line_up(terms.methods, terms.backbones, terms.settings)
     plain = automatic_job(life.given(), life.seed).line_up.plain
-    first = plain_entrant(plain, None, checked_values([plain], terms.settings))
+    first = plain_entrants(plain, None, terms.settings)[0]
     others = [each for each in asked if (each.name, each.method) != (first.name, first.method)]
     if clash := next((each.name for each in others if each.name in (first.name, ORACLE, RANDOM)), None):
         raise InputError(f"The name {clash!r} is taken. Give your entrant another `name`.")
