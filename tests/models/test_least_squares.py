@@ -168,3 +168,22 @@ def test_the_units_of_labels_and_weights_do_not_matter():
         for each in (plain, converted)
     )
     np.testing.assert_allclose((second - 1e6) / 50, first, atol=1e-3)
+
+
+def test_tiles_change_no_bit(monkeypatch):
+    objective = general_objective(0, rows=2000, users=200)
+    options = {"factors": 20, "iterations": 3, "regularization": 0.1, **BIASES}
+    plain = solve(objective, **options).factors
+    # Tiles of 20 vectors, and about half of the items are busy enough for them.
+    for name, value in {
+        "CACHE_BYTES": 0,
+        "TILE_BYTES": 20 * 128,
+        "BUSY_ROWS": 125,
+        "ROWS_IN_TILE": 1,
+    }.items():
+        monkeypatch.setattr(f"recausal.models.side._{name}", value)
+    assert 0 < np.count_nonzero(np.bincount(objective.rows.item) >= 125) < ITEMS - 1
+    with workers(2):
+        tiled = solve(objective, **options).factors
+    np.testing.assert_array_equal(tiled.users, plain.users)
+    np.testing.assert_array_equal(tiled.items, plain.items)

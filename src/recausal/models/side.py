@@ -10,11 +10,14 @@ import numpy as np
 
 from recausal.models.factors import padded, stacked
 from recausal.models.kernels import rows as kernels
-from recausal.parallel.local import each, spans
+from recausal.parallel.local import each, spans, thread_count
 
 _DENSE_BLOCK = 4096  # vectors
 _ROW_BLOCK = 100_000  # logged rows
 _FEATURE_STEPS = 4
+_CACHE_BYTES, _TILE_BYTES = 32 << 20, 2 << 20
+_BUSY_ROWS = 4000  # with fewer, a vector's partners stay in the cache from one step to the next
+_ROWS_IN_TILE = 16  # on average, to be worth the visit
 
 
 def cross(left: np.ndarray, right: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -145,11 +148,33 @@ class Side:
 
         ridge, guess = (self.row_ridge, self.factor_lanes, self.bias_ridge), (move.spread, self.free)
         given = _read_only((self.rows, other, cells, ridge, guess, term))
-        stride, width = (move.steps, np.float32(move.overshoot)), self.vectors.shape[1]
-        _run(
-            lambda start, stop: kernels.solve(start, stop, *given, self.vectors, *stride, padded(5, width)),
-            self.rows[0],
-        )
+        _solve((*given, self.vectors, move.steps, np.float32(move.overshoot)))
+
+
+def _solve(given: tuple) -> None:
+    """`kernels.solve` for all vectors. Where the other side outgrows the cache, the busiest go in tiles."""
+    indptr, other = given[0][0], given[1]
+    width, tile = other.shape[1], max(1, _TILE_BYTES // other[:1].nbytes)
+    busy = np.empty(0, np.intp)
+    if other.nbytes > _CACHE_BYTES:
+        counts = np.diff(indptr)
+        busy = np.flatnonzero(counts >= max(_BUSY_ROWS, _ROWS_IN_TILE * len(other) // tile))
+
+        def in_tiles(chosen: np.ndarray) -> None:
+            count = len(chosen)
+            scratch = padded(5 * count, width).reshape(count, 5, width)
+            state = np.zeros(count, np.int64), np.zeros(count, np.float32), np.zeros(count, np.float32)
+            kernels.solve_in_tiles(np.sort(chosen), *given, scratch, tile, state)
+
+        ranked, threads = busy[np.argsort(counts[busy])], min(thread_count(), len(busy))
+        each(in_tiles, [ranked[first::threads] for first in range(threads)])
+
+    def the_rest(start: int, stop: int) -> None:
+        scratch, done = padded(5, width), busy[slice(*busy.searchsorted([start, stop]))].tolist()
+        for before, end in pairwise([start - 1, *done, stop]):
+            kernels.solve(before + 1, end, *given, scratch)
+
+    _run(the_rest, indptr)
 
 
 def _read_only(arrays: Any) -> Any:
