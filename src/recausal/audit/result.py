@@ -75,7 +75,7 @@ class AuditResult(Result):
         self._request, self._sightings, self._panel = request, sightings, panel
         self.excluded, self.notes = sightings.excluded, sightings.notes
         self.command = request.command_line()
-        self._extent = panel and Extent.of(panel.lists, panel.cluster_count, panel.time)
+        self._extent = None if panel is None else Extent.of(panel.lists, panel.cluster_count, panel.time)
 
     def _moments(self) -> np.ndarray:
         """The distinct times at which lists were collected, in order."""
