@@ -30,7 +30,7 @@ def test_every_method_is_described():
     methods = rc.list_methods()
     assert methods.columns[:6] == ["name", "family", "needs", "backbones", "fidelity", "reference"]
     assert sorted(methods["name"]) == sorted(
-        [*PROMISED.split(), "ease", *FROM_GRAPHS.split(), *COUNTERFACTUAL.split()]
+        [*PROMISED.split(), "ease", "recent", *FROM_GRAPHS.split(), *COUNTERFACTUAL.split()]
     )
     assert methods.drop("backbones").select(pl.all().str.len_chars() > 1).to_numpy().all()
     assert methods.filter(name="esmm")["needs"][0] == "user, item, outcome (0 or 1), conversion"
@@ -90,14 +90,14 @@ def test_the_manual_draws_every_causal_graph():
     ],
 )
 def test_what_cannot_work_is_refused_before_any_fit(log, options, message, monkeypatch):
-    monkeypatch.setattr("recausal.training.train.choose", None)
+    monkeypatch.setattr("recausal.training.job.choose", None)
     with pytest.raises(rc.InputError, match=message):
         rc.train(log, **options)
 
 
 def test_a_method_that_visits_every_cell_says_so_first(monkeypatch):
     monkeypatch.setattr(preflight, "_SLOW_FROM", 1000)
-    monkeypatch.setattr("recausal.training.train.assemble", None)
+    monkeypatch.setattr("recausal.training.job.assemble", None)
     with pytest.warns(UserWarning, match="expomf visits all 1,800 cells"), pytest.raises(TypeError):
         rc.train(CLICKS, method="expomf", tune=False)
 

@@ -171,3 +171,9 @@ def test_selection_names_the_default_hold_out_for_any_method():
     assert "rows of the random sample" in tuning.validation
     assert "propensities" in tuning.validation
     assert rc.train(EVENTS, **options).record.tuning.metric == "discounted recall@20"
+
+
+def test_popularity_is_not_judged_on_a_late_period():
+    log = rc.simulate.hype(150, hype=1.5).log
+    timed, untimed = (rc.train(each, correct="popularity", trials=2) for each in (log, log.drop("time")))
+    assert timed.record.tuning == untimed.record.tuning

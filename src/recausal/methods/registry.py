@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 import polars as pl
 
 from recausal.errors import InputError, suggestion
-from recausal.methods.baselines import bpr, ease, naive, popular, wmf
+from recausal.methods.baselines import bpr, ease, naive, popular, recent, wmf
 from recausal.methods.conversion import escm2
 from recausal.methods.counterfactual import fair, fatigue, shift, synthesis, ucrs
 from recausal.methods.deconfounding import (
@@ -29,7 +29,7 @@ from recausal.methods.weighting import dr, dr_jl, eib, ips, mr, rd, snips, stabl
 BUILT_IN: tuple[Method, ...] = tuple(
     method
     for module in (
-        *(popular, wmf, ease, bpr, naive),
+        *(popular, wmf, ease, bpr, naive, recent),
         *(eib, ips, snips, dr, dr_jl, stable_dr, mr, tdr, rd, v2),
         *(ltd, autodebias, bal, cause, kd_label),
         *(popularity, conformity, observed, backdoor, mediators, hidden, incremental),

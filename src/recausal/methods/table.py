@@ -55,7 +55,7 @@ def _settings(method: Method) -> list[list[str]]:
 
 
 def _when_tried(method: Method) -> str:
-    if method.problem in (None, "position"):
+    if method.problem in (None, "position", "nothing"):
         return "yes"
     problem = "COLUMN" if method.problem == "confounder" else method.problem
     return f"with `--correct {problem}`" + " and a backbone" * (method.solver == "gradient")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from recausal.data.ids import Vocabulary
 from recausal.data.log import Kind
 from recausal.data.tables import Backend
+from recausal.models.fading import FadingLoss
 from recausal.models.inputs import Inputs
 from recausal.models.network import Blueprint
 from recausal.models.record import TrainingRecord
@@ -28,7 +29,7 @@ class Header(BaseModel):
     outcome_range: tuple[float, float] | None  # None if scores only rank
     fitted_users: int = Field(ge=1)  # later ids are known from their features alone
     fitted_items: int = Field(ge=1)
-    loss: RowLoss | None
+    loss: FadingLoss | RowLoss | None
     user_encoder: dict[str, Any] | None
     item_encoder: dict[str, Any] | None
     record: TrainingRecord

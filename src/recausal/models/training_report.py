@@ -66,7 +66,8 @@ class TrainingReport(Result):
         record = self.record
         if not record.automatic or record.target == "uplift":
             return f"Tuned {record.label}{'' if record.label != tuning.plain else ', the plain model'}."
-        if record.label != tuning.plain and (record.knob or record.problem == "duration"):
+        asked = record.problem not in (None, "nothing")
+        if record.label != tuning.plain and asked and (record.knob or record.problem == "duration"):
             return f"Of the methods for {record.problem}, {record.label} did best in validation."
         if record.label != tuning.plain:
             return f"Of {counted(len(tuning.candidates), 'method')}, {record.label} did best in validation."
@@ -247,7 +248,7 @@ def _updates(record: TrainingRecord) -> list[Block]:
 
 
 def _rival(tuning: Tuning) -> str:
-    return "other method" if tuning.compared == "popular" else "correction"
+    return "other method" if tuning.compared in ("popular", "recent") else "correction"
 
 
 def _finding(subject: str, comparison: Comparison) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from recausal.methods.method import Method
 from recausal.methods.training_set import Fit
 from recausal.models.factors import padded
+from recausal.models.fading import FadingLoss
 from recausal.models.gates import Gates
 from recausal.models.guesses import fit_feature_guess, fit_history_guess, informative
 from recausal.models.heads import Layers
@@ -99,6 +100,7 @@ def assemble(
         None if loss is None else _history_weights(evidence, fit),
     )
     timed = header.network is not None and header.network.reads == "sequence"
+    timed = timed or isinstance(loss, FadingLoss)
     if data.outcome is not None or timed or not rows.opens_cell.all():
         state = replace(state, inputs=Inputs(ledgers=(Ledger.of(rows, data.outcome, timed=timed),)))
     return Recommender(keeping(with_features(state, *used), *features))

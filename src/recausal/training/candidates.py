@@ -55,8 +55,13 @@ class LineUp:
 
     @property
     def eligible(self) -> list[Method]:
-        """Those that may be returned. Where all have a knob, which can turn them off, one of those is."""
-        all_turn = bool(self.challengers) and all(method.knob for method in self.challengers)
+        """Those that may be returned.
+
+        Where all correct a bias with a knob to turn that off, one of those is.
+        """
+        all_turn = bool(self.challengers) and all(
+            each.knob and each.problem != "nothing" for each in self.challengers
+        )
         if self.automatic and self.plain.target == self.target and not all_turn:
             return [self.plain, *self.challengers]
         return self.challengers or [self.plain]

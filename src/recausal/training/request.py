@@ -102,7 +102,7 @@ def _automatic(problem: str | None, backbone: Backbone | None) -> list[Method]:
     """Without a backbone, a problem's methods are those that need no PyTorch, so it makes no difference."""
     marked = [method for method in every_method() if method.automatic]
     if problem is None:
-        return [method for method in marked if method.problem in (None, POSITION)]
+        return [method for method in marked if method.problem in (None, POSITION, "nothing")]
     if problem == "nothing":
         return [
             method for method in every_method() if method.family == "baseline" and method.solver != "gradient"

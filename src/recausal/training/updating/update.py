@@ -10,12 +10,15 @@ from recausal.data.log import Log
 from recausal.data.roles import CONVERSION, ITEM, OUTCOME, TIME, USER
 from recausal.data.tables import TableLike
 from recausal.errors import InputError
+from recausal.methods.baselines.recent import RECENT, carried
 from recausal.models import newcomers
+from recausal.models.fading import FadingLoss
 from recausal.models.inputs import Ledger
 from recausal.models.knobs import Knob
 from recausal.models.objective import Rows
 from recausal.models.recommender import Recommender
 from recausal.models.record import Update
+from recausal.models.rescoring import from_histories, history_of
 from recausal.models.row_loss import strength
 from recausal.models.seen import Seen
 from recausal.models.state import State
@@ -104,6 +107,15 @@ def _learned(state: State, log: Log, fitted_items: int) -> State:
     if (knob := solution.knob) is not None and knob.log_gate is not None and knob.turning.by_counts:
         gate = consumed.following(knob.log_gate)[:fitted_items]
         state = replace(state, solution=replace(solution, knob=Knob(knob.turning, gate.astype(np.float32))))
+    if record.method == RECENT.name and knob is not None:
+        knob = carried(
+            knob,
+            record.settings["memory"],
+            logged.before[1][:fitted_items],
+            logged.now[1][:fitted_items],
+            replace(logged.rows, item_count=fitted_items),
+        )
+        state = replace(state, solution=replace(solution, knob=knob))
     ledgers = state.inputs.ledgers
     if (
         not ledgers
@@ -113,9 +125,21 @@ def _learned(state: State, log: Log, fitted_items: int) -> State:
     ):
         ledgers = (Ledger(state.seen.indptr, state.seen.indices),)  # `seen` no longer says how often
     if ledgers:
-        ledgers += (Ledger.of(Rows.of(log), strength(log), timed=False),)
+        ledgers += (_next_ledger(ledgers, log),)
         state = replace(state, inputs=replace(state.inputs, ledgers=ledgers))
+    if isinstance(header.loss, FadingLoss):  # new rows make all of their users' earlier ones fade
+        users = np.unique(log.user)
+        grown = replace(state, header=header.model_copy(update={"fitted_items": fitted_items}))
+        solution.factors.users[users] = from_histories(grown, users, *history_of(grown, users))
     return replace(state, seen=consumed.merged, logged=state.logged and logged.merged)
+
+
+def _next_ledger(ledgers: tuple[Ledger, ...], log: Log) -> Ledger:
+    """It has times if the earlier ones do. Rows that come without any are the latest."""
+    rows, times = Rows.of(log), [ledger.time.max() for ledger in ledgers if ledger.time is not None]
+    if times and rows.time is None:
+        rows = replace(rows, time=np.full(len(rows), max(times) + 1))
+    return Ledger.of(rows, strength(log), timed=bool(times))
 
 
 def _repeats(state: State, logged: Seen) -> float:
