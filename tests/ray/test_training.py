@@ -8,7 +8,7 @@ import pytest
 import recausal as rc
 from recausal.parallel.pool import Pool
 from recausal.training import train as entry
-from recausal.training.sharded import blocks
+from recausal.training.sharded import blocks, solver
 
 
 @pytest.fixture
@@ -33,29 +33,33 @@ def file_without_ray(folder, **options):
         return file_of(folder, "local", **options)
 
 
-def test_a_worker_is_killed_in_a_sweep_and_the_model_is_the_same(ray_cluster, kill_worker, folder):
-    killed = kill_worker(task=12)
-    options = {"method": "wmf", "tune": False}
-    assert file_of(folder, ray_cluster, **options) == file_without_ray(folder, **options)
-    assert killed
-    ours, theirs = rc.load(folder.parent / "model"), rc.train(folder, iterations=3, **options)
-    np.testing.assert_allclose(ours.recommend()["score"], theirs.recommend()["score"], atol=1e-3)
+@pytest.mark.parametrize(
+    ("module", "step", "options"),
+    [(solver, "_settled", {"method": "wmf", "tune": False}), (blocks, "_by_user", {"trials": 2})],
+    ids=["in a sweep", "in the shuffle"],
+)
+def test_the_file_is_the_same_though_a_worker_is_killed(
+    ray_cluster, folder, monkeypatch, module, step, options
+):
+    expected, note, here = file_without_ray(folder, **options), folder.parent / "killed", os.getpid()
 
-
-def test_a_worker_dies_in_the_shuffle_and_the_tuned_model_is_the_same(ray_cluster, folder, monkeypatch):
-    expected, note = file_without_ray(folder, trials=2), folder.parent / "died"
-
-    def dying_once(*arguments):
+    def killed_once(*arguments):
+        """It runs in a worker of the tests' cluster, where the step is still the real one."""
+        assert os.getpid() != here
+        outcome = getattr(module, step)(*arguments)
         if not note.exists():
             note.touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        from recausal.training.sharded.blocks import _by_user
+        return outcome
 
-        return _by_user(*arguments)
-
-    monkeypatch.setattr(blocks, "_by_user", dying_once)
-    assert file_of(folder, ray_cluster, trials=2) == expected
+    monkeypatch.setattr(module, step, killed_once)
+    assert file_of(folder, ray_cluster, **options) == expected
     assert note.exists()
+
+
+def test_ray_gives_the_model_from_memory(ray_cluster, folder):
+    ours, theirs = (rc.train(folder, method="ips", tune=False, ray=ray) for ray in (ray_cluster, None))
+    np.testing.assert_allclose(ours.recommend()["score"], theirs.recommend()["score"], atol=1e-3)
 
 
 def test_a_bad_cell_on_a_worker_is_named_here(ray_cluster, folder):

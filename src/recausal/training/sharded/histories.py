@@ -10,7 +10,7 @@ import numpy as np
 from recausal.errors import InputError
 from recausal.models.inputs import Ledger
 from recausal.models.seen import Seen
-from recausal.parallel.local import spans
+from recausal.parallel.keeping import in_place
 from recausal.parallel.pool import Pool
 from recausal.training.sharded.blocks import Block, Blocks
 
@@ -24,17 +24,15 @@ def histories(pool: Pool, blocks: Blocks) -> tuple[Seen, Seen | None, Ledger | N
     try:
         with ExitStack() as stack:
             files: dict[str, IO[bytes]] = {}
-            # A few blocks at a time, or those that finish early would pile up here.
-            for wave in spans(len(blocks.handles), 2 * pool.width):
-                tasks = [(handle, kind, repeated) for handle in blocks.handles[wave]]
-                for by_user, by_row in pool.in_order(_of_block, tasks):
-                    for name, values in by_user.items():
-                        counts[name].append(values.copy())
-                    for name, values in by_row.items():
-                        if name not in files:
-                            files[name] = stack.enter_context(tempfile.TemporaryFile())
-                        types[name] = values.dtype
-                        files[name].write(values.data)
+            tasks = [(handle, kind, repeated) for handle in blocks.handles]
+            for by_user, by_row in in_place(pool, _of_block, tasks):
+                for name, values in by_user.items():
+                    counts[name].append(values.copy())
+                for name, values in by_row.items():
+                    if name not in files:
+                        files[name] = stack.enter_context(tempfile.TemporaryFile())
+                    types[name] = values.dtype
+                    files[name].write(values.data)
             columns = {name: _mapped(file, types[name]) for name, file in files.items()}
     except OSError as error:
         raise InputError(

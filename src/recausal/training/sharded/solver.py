@@ -17,7 +17,7 @@ from recausal.models.row_loss import RowLoss
 from recausal.models.scales import label_moments, label_scale
 from recausal.models.side import Move, Side
 from recausal.models.solution import Solution
-from recausal.parallel.keeping import keep
+from recausal.parallel.keeping import in_place, keep
 from recausal.parallel.pool import Pool
 from recausal.training.sharded.blocks import Block, Blocks, item_block, pieces_by_item
 
@@ -60,7 +60,7 @@ class _Scattered(Side):
         ]
         grams = []
         for span, (vectors, centre, gram) in zip(
-            self.spans, self.pool.in_order(_settled, tasks), strict=True
+            self.spans, in_place(self.pool, _settled, tasks), strict=True
         ):
             self.vectors[span], self.centre = vectors, centre.copy()
             grams.append(gram)
@@ -103,7 +103,7 @@ def solve(pool: Pool, blocks: Blocks, weighted: Weighted, settings: FactorSettin
 def _units(pool: Pool, blocks: Blocks, loss: Any, weighted: Weighted, settings: FactorSettings) -> Solution:
     """The whole log's ridges and units, in a solution that has no vectors yet."""
     shrinkage = shrinkage_of(settings)
-    sums = np.array(pool.map(_sums, [(handle, loss) for handle in blocks.handles]))
+    sums = np.array(list(in_place(pool, _sums, [(handle, loss) for handle in blocks.handles])))
     rows, users, squares, total = sums[:, :4].sum(axis=0)
     fitted = blocks.tally.rows if weighted.loss.confidence is None else blocks.tally.liked
     unit = float(total / rows)
