@@ -126,15 +126,11 @@ class Loop(Result):
         return "cannot tell" if not gap.excludes(0) else "better" if float(gap) < 0 else "worse"
 
     def blocks(self) -> list[Block]:
-        rows: list[list[Cell]] = [
-            [name, self.overall(name, "utility"), self.overall(name)]
-            + (
-                [self.overall(name, less_plain=True), self._verdict(name)]
-                if name in self._rivals
-                else [None, None]
-            )
-            for name in self.methods
-        ]
+        rows: list[list[Cell]] = []
+        for name in self.methods:
+            rival = name in self._rivals
+            beside = (self.overall(name, less_plain=True), self._verdict(name)) if rival else (None, None)
+            rows.append([name, self.overall(name, "utility"), self.overall(name), *beside])
         columns = ["Method", "Utility", "Regret", f"Less {self.plain}", "Verdict"]
         caption = "95% intervals, over worlds. Differences are paired, and those of a column hold together."
         blocks: list[Block] = [

@@ -80,7 +80,9 @@ def loop(
     with workers(threads), meters.progress(1, progress) as work:
         entrants = _entrants(terms, Life(rules, seed))
         outcomes = _outcomes(entrants, rules, worlds, terms, work)
-    lives, failures, left_out = {}, {}, {}
+    lives: dict[str, list[Arrays]] = {}
+    failures: dict[str, str] = {}
+    left_out: dict[str, str] = {}
     for entrant in entrants:
         row = [outcomes[entrant.name, each] for each in worlds]
         if failure := next((each for each in row if isinstance(each, Failure)), None):
@@ -99,7 +101,7 @@ def loop(
 
 def _checked(rules: Rules) -> Rules:
     for name, least in (("rounds", 1), ("slots", 1), ("users", 2), ("items", 1)):
-        if not (isinstance(value := getattr(rules, name), Integral) and value >= least):
+        if not (isinstance(value := getattr(rules, name), Integral) and int(value) >= least):
             raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
     if not (isinstance(rules.explore, Real) and 0 <= rules.explore <= _MOST_EXPLORED):
         raise InputError(f"explore must be a number from 0 to {_MOST_EXPLORED}, not {rules.explore!r}.")

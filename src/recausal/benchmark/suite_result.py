@@ -35,20 +35,20 @@ class Suite(Result):
 
     def conclusion(self) -> str:
         top, said = self.levels[-1], []
-        helped = {dial: _corrections(row[top], "better") for dial, row in self.boards.items()}
-        if gains := [f"{dial} ({names[0]})" for dial, names in helped.items() if names]:
-            said.append(f"At level {top:g}, a correction beats the tuned plain model on {', '.join(gains)}.")
+        tried = {dial: row[top] for dial, row in self.boards.items() if _corrections(row[top])}
+        helped = {dial: _corrections(board, "better") for dial, board in tried.items()}
+        if gains := ", ".join(f"{dial} ({names[0]})" for dial, names in helped.items() if names):
+            said.append(f"At level {top:g}, a correction beats the tuned plain model on {gains}.")
         if rest := ", ".join(dial for dial, names in helped.items() if not names):
-            opening = (
-                "None clearly does"
-                if gains
-                else f"At level {top:g}, no correction clearly beats the plain model"
-            )
-            said.append(f"{opening} on {rest}.")
+            none = f"At level {top:g}, no correction clearly beats the tuned plain model"
+            said.append(f"{'None clearly does' if gains else none} on {rest}.")
+        if not tried:
+            firsts = ", ".join(f"{row[top].standings[0].name} on {dial}" for dial, row in self.boards.items())
+            said.append(f"First at level {top:g}: {firsts}.")
         if self.levels[0] == 0 and (
             hurt := [dial for dial, row in self.boards.items() if _corrections(row[0], "worse")]
         ):
-            said.append(f"Where there is no bias, some lose to it: on {', '.join(hurt)}.")
+            said.append(f"Without any bias, a correction loses to the plain model on {', '.join(hurt)}.")
         automatic = {board.setting.name: auto for *_, board in self._each if (auto := _find(board, AUTO))}
         if automatic:
             behind = [name for name, each in automatic.items() if not each.level_with_first]
@@ -73,7 +73,9 @@ class Suite(Result):
             f"The test is the truth about {setting.test_rows // USERS} uniformly drawn items for each user.",
             f"Each method was tuned alone on the log, in up to {counted(setting.trials, 'trial')} on up to "
             f"{counted(setting.folds, 'fold')}. It was told which bias to expect, even at level 0.",
-            "Intervals are 95%, over users and worlds. At one level, those of all the gains hold together.",
+            "Intervals are 95%, over "
+            f"{'users and worlds' if len(setting.seeds) > 1 else 'the users of one world'}. "
+            "At one level, those of all the gains hold together.",
             "A world shows what a method can do when its assumptions nearly hold, not what your log needs.",
         ]
         return [*blocks, Heading("Protocol"), Notes(protocol)]
@@ -163,7 +165,9 @@ def _judged(board: Leaderboard, verdict: str) -> list[str]:
     return [each.name for each in board.standings if each.verdict == verdict]
 
 
-def _corrections(board: Leaderboard, verdict: str) -> list[str]:
+def _corrections(board: Leaderboard, verdict: str | None = None) -> list[str]:
     return [
-        name for name in _judged(board, verdict) if board[name].family not in ("baseline", "outside", AUTO)
+        each.name
+        for each in board.standings
+        if each.family not in ("baseline", "outside", AUTO) and verdict in (None, each.verdict)
     ]

@@ -52,7 +52,7 @@ class Dial:
             outcome = {"rating": worth.ravel()}
         test = pl.DataFrame({"user": np.arange(USERS).repeat(_TESTED), "item": tested.ravel(), **outcome})
 
-        def untested(rows: pl.DataFrame) -> pl.DataFrame:
+        def untested(rows: Any) -> pl.DataFrame:
             return rows.join(test, on=["user", "item"], how="anti", maintain_order="left")
 
         random = None if given.random is None else untested(given.random)
