@@ -8,20 +8,18 @@ by a short fit. The time is that of `train(tune=False)`, from the Parquet files 
 
 import argparse
 import json
-import os
-import secrets
 import shutil
 import subprocess
 import sys
 import threading
 import time
 import zlib
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from unittest.mock import patch
 
 import polars as pl
 import psutil
+from nodes import one_core_nodes
 from scale import cached_log
 from targets import finish, target
 
@@ -57,24 +55,11 @@ def watched(job, processes):
 
 
 def measure(warming, parts, nodes):
-    from ray.cluster_utils import Cluster
-
     import recausal as rc
-    from recausal.parallel.ray_session import on_loopback, session
 
     shared_before = shutil.disk_usage("/dev/shm").used
-    with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, RAY_AUTH_TOKEN=secrets.token_hex()))
-        stack.enter_context(patch("ray._private.utils.write_ray_address"))  # so that nobody else joins
-        stack.enter_context(on_loopback())
-        cluster = Cluster()
-        stack.callback(cluster.shutdown)
-        for _ in range(nodes):
-            cluster.add_node(
-                num_cpus=1, object_store_memory=STORE_BYTES, include_dashboard=False, no_monitor=True
-            )
-        stack.enter_context(session(cluster.address, nodes))
-        options = {"ray": cluster.address, "tune": False, "threads": 1, "progress": False}
+    with one_core_nodes(nodes, STORE_BYTES) as address:
+        options = {"ray": address, "tune": False, "threads": 1, "progress": False}
         rc.train(warming, iterations=1, **options)
         workers = [
             child

@@ -120,7 +120,7 @@ def read_log(
     notes += id_notes(users, items)
     user, item, order = sort_pairs(users.rows(user_ids), items.rows(item_ids))
     starts = pair_starts(user, item)
-    if repeats := len(user) - np.count_nonzero(starts):
+    if repeats := len(user) - int(np.count_nonzero(starts)):
         notes.append(repeats_note(repeats, chosen, TIME in found))
         by = [array for role, array in details.items() if chosen != "ratings" or role == TIME]
         sort_ties(order, starts, by)

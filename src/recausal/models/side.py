@@ -164,7 +164,7 @@ def _solve(given: tuple) -> None:
             count = len(chosen)
             scratch = padded(5 * count, width).reshape(count, 5, width)
             state = np.zeros(count, np.int64), np.zeros(count, np.float32), np.zeros(count, np.float32)
-            kernels.solve_in_tiles(np.sort(chosen), *given, scratch, tile, state)
+            kernels.solve_in_tiles(np.sort(chosen), given, scratch, tile, state)
 
         ranked, threads = busy[np.argsort(counts[busy])], min(thread_count(), len(busy))
         each(in_tiles, [ranked[first::threads] for first in range(threads)])

@@ -196,26 +196,14 @@ def solve(
 
 
 @kernel
-def solve_in_tiles(
-    chosen: ndarray,
-    rows: tuple,
-    other: ndarray,
-    gram: tuple,
-    ridge: tuple,
-    guess: tuple,
-    linear: ndarray,
-    vectors: ndarray,
-    steps: int,
-    overshoot: float32,
-    scratch: ndarray,
-    tile: int,
-    state: tuple,
-) -> None:
+def solve_in_tiles(chosen: ndarray, given: tuple, scratch: ndarray, tile: int, state: tuple) -> None:
     """`solve` for the `chosen` vectors, bit for bit, where `other` is too large for the cache.
 
     They all take their rows in one `tile` of other vectors before any goes on to the next, so that a pass
     fetches each tile from memory once. `scratch` and the arrays of `state` have an entry for each.
+    `given` are the arguments of `solve` from `rows` to `overshoot`.
     """
+    rows, other, gram, ridge, guess, linear, vectors, steps, overshoot = given
     indptr, indices, _, _, mass = rows
     cursor, size, enough = state
     for step in range(-1, steps):  # The first pass is for the residual.

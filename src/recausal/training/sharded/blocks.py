@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -75,7 +75,7 @@ class Tally:
 
     def __add__(self, other: "Tally") -> "Tally":
         sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
-        return Tally(**sums | {"low": min(self.low, other.low), "high": max(self.high, other.high)})
+        return replace(Tally(**sums), low=min(self.low, other.low), high=max(self.high, other.high))
 
 
 @dataclass(frozen=True)

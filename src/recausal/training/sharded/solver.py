@@ -155,5 +155,5 @@ def _joined(pool: Pool, kept: list[tuple[Side, list[Any]]], spans: list[slice], 
         for name in ("mass", "rows_weight", "cell_weight", "row_ridge")
     }
     whole |= {"vectors": vectors, "centre": sides[0].centre.copy()}
-    fields = vars(sides[0]) | {"rows": (whole.pop("mass"),)} | whole
+    fields: dict[str, Any] = vars(sides[0]) | {"rows": (whole.pop("mass"),)} | whole
     return _Scattered(**fields, pool=pool, spans=spans, handles=[handles[0] for _, handles in kept])
