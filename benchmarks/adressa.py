@@ -7,8 +7,7 @@ training file in which all items count the same. That hold-out also sets the kno
 import argparse
 from pathlib import Path
 
-import polars as pl
-from recalls import recalls
+from recalls import clicks_in, recalls
 from targets import finish, paired, target
 
 import recausal as rc
@@ -43,13 +42,6 @@ parser.add_argument("folder", type=Path)
 folder = parser.parse_args().folder
 
 
-def read(name):
-    lines = [list(map(int, line.split())) for line in (folder / name).read_text().strip().splitlines()]
-    return pl.DataFrame(
-        [(user, item) for user, *items in lines for item in items], ["user", "item"], orient="row"
-    )
-
-
 def trained(**options):
     return rc.train(train, correct="popularity", progress=False, **options)
 
@@ -58,7 +50,7 @@ def beside(ours, name, theirs):
     return f"{name} {theirs.mean():.4f}, gain {paired(ours, theirs):+.4f}"
 
 
-train, test = read("train.txt"), read("test.txt")
+train, test = clicks_in(folder / "train.txt"), clicks_in(folder / "test.txt")
 for backbone, published in PUBLISHED.items():
     model, plain = (
         trained(method=name, backbone=backbone, **COMMON, **SETTINGS[name, backbone])

@@ -74,8 +74,8 @@ RECENT = Method(
     assumes="What a user did last, and what everyone took lately, say most about what comes next.",
     reference="after Ding and Li, CIKM 2005",
     corrects="staleness",
-    fidelity="this library's own recipe: confidence in wmf fades with an event's place in its user's history, "
-    "not with the clock, and scores are multiplied by a power of the item's rise in popularity",
+    fidelity="this library's own recipe: confidence in wmf fades with an event's place in its user's "
+    "history, not with the clock, and scores are multiplied by a power of the item's rise in popularity",
     needs=("time",),
     kinds=("events",),
     target="order",
