@@ -85,7 +85,13 @@ class Seen:
         return place, first[place] + np.arange(len(place))
 
     def holds(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-        users, asked = np.unique(user, return_inverse=True)
-        place, indices = self.pairs(users)
-        keys, wanted = np.append(place << 32 | indices, -1), asked << 32 | item
-        return keys[np.searchsorted(keys[:-1], wanted)] == wanted
+        """By a binary search in every pair's run at once, so that no run is copied."""
+        if not len(self.indices):
+            return np.zeros(len(user), bool)
+        at, end = self.indptr[user], self.indptr[user + 1]
+        for bit in reversed(range(int((end - at).max(initial=0)).bit_length())):
+            further = at + (1 << bit)
+            at = np.where(
+                (further <= end) & (self.indices.take(further - 1, mode="clip") < item), further, at
+            )
+        return (at < end) & (self.indices.take(at, mode="clip") == item)
