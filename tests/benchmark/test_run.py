@@ -42,6 +42,11 @@ class Counts:
         return [self.counts.get(item, 0) for item in pairs["item"]]
 
 
+class Converted(Counts):
+    def fit(self, data):
+        self.counts = dict(data.log.group_by("item").agg(pl.col("conversion").mean()).iter_rows())
+
+
 class Broken(Counts):
     def fit(self, data):
         raise RuntimeError("no luck")
@@ -73,7 +78,7 @@ def test_a_planted_bias_is_found_and_the_figures_are_those_of_evaluate(shop):
     board = rc.benchmark.run(shop.log, given, test=test, methods=["ips", own], metrics="rmse,ndcg@5", **QUICK)
     assert [each.name for each in board.standings[:2]] == ["ips", "naive"]
     assert (board["ips"].verdict, board["naive"].verdict) == ("better", "plain")
-    assert "1 beats the tuned plain model (naive): ips" in board.conclusion()
+    assert "1 beats the tuned plain model: ips" in board.conclusion()
 
     mean = shop.log["rating"].mean()
     means = shop.log.group_by("item").agg(score=(pl.col("rating").sum() + 5 * mean) / (pl.len() + 5))
@@ -249,7 +254,10 @@ def test_a_faulty_toml_file_is_refused(shop, tmp_path, text, message):
         ({"correct": "position"}, "cannot test"),
         ({"metrics": ["gini@5"]}, "cannot rank by"),
         ({"positive": 9}, "none reaches 9"),
-        ({"seeds": 0}, "seeds is how many"),
+        ({"seeds": 0}, "seeds must be"),
+        ({"settings": ["factors"]}, "must be a dict"),
+        ({"correct": "selction"}, "Did you mean 'selection'"),
+        ({"methods": [{"method": "naive", "name": "naive", "factors": 1}]}, "the plain model's"),
         ({"folds": 9}, "folds must be"),
         ({"method": "ips"}, "Did you mean 'methods'"),
     ],
@@ -271,6 +279,8 @@ def test_each_backbone_brings_its_plain_model():
         log, methods=["pd"], backbones=["ease"], correct="popularity", **QUICK | {"seeds": 1}
     )
     assert {each.name for each in board.standings} == {"wmf", "ease", "pd on ease"}
+    assert (board["pd on ease"].plain, board["ease"].plain) == ("ease", "wmf")
+    assert board["pd on ease"].less_plain.value == board.difference("pd on ease", "ease").value
 
 
 def test_a_conversion_is_scored_on_the_clicks():
@@ -282,10 +292,54 @@ def test_a_conversion_is_scored_on_the_clicks():
     board = rc.benchmark.run(
         log,
         conversion="bought",
-        methods=["esmm", "ips"],
+        methods=["esmm", "ips", Converted],
         metrics=["auc"],
         **QUICK | {"seeds": 1, "trials": 1},
     )
     assert board.setting.test_rows < 700
+    assert len(board.standings) == 3
     assert min(each.metrics["auc"].value for each in board.standings) > 0.75
     assert "does not score" in board.failures["ips"]
+
+
+def test_all_are_tuned_for_what_ranks_them(shop):
+    def aims(metric):
+        board = rc.benchmark.run(shop.log, shop.random, methods=["ips", "wmf"], metrics=[metric], **QUICK)
+        return {each["name"]: each["seeds"][0].validation_metric for each in board.to_dict()["standings"]}
+
+    assert set(aims("ndcg@5").values()) == {"rank correlation"}
+    assert aims("rmse") == {"naive": "RMSE", "ips": "RMSE", "wmf": "rank correlation"}
+
+
+def test_a_column_of_exposures_does_not_reweigh_the_test(shop):
+    boards = [
+        rc.benchmark.run(
+            shop.log.with_columns(**{name: shop.exposure}), exposure=name, methods=["naive"], **QUICK
+        )
+        for name in ("exposure", "p")
+    ]
+    assert accuracy(boards[0]).equals(accuracy(boards[1]))
+
+
+def test_a_table_is_never_misread_or_dropped_in_silence(shop):
+    with pytest.raises(rc.InputError, match="no outcome is recognised among 'zzz'"):
+        rc.benchmark.run(shop.log, test=shop.random.rename({"rating": "zzz"}))
+    with pytest.raises(rc.InputError, match="of no use"):
+        rc.benchmark.run(shop.log, shop.random, correct="nothing")
+
+
+def test_stored_trials_follow_the_users_code(shop, tmp_path):
+    def made(sign):
+        class Signed(Counts):
+            def predict(self, pairs):
+                return sign * np.array(super().predict(pairs))
+
+        return Signed
+
+    def auc(model):
+        board = rc.benchmark.run(
+            shop.log, methods=[model], metrics=["auc"], out=tmp_path, **QUICK | {"seeds": 1}
+        )
+        return board["Signed"].metrics["auc"].value
+
+    assert auc(made(1)) + auc(made(-1)) == pytest.approx(1)

@@ -88,3 +88,19 @@ def test_the_command_writes_a_folder(model, tmp_path):
     assert run("-k", "2", "--out", f"{tmp_path}/out/").exit_code == 0
     assert_frame_equal(pl.read_parquet(tmp_path / "out"), model.recommend(k=2))
     assert "FOLDER/" in run("--ray", "local", "--out", f"{tmp_path}/out.csv").output
+
+
+@pytest.mark.parametrize(
+    ("folder", "options", "message"),
+    [
+        ("lists", {"history": "lists"}, "holds an input"),
+        ("s3://bucket/lists/", {}, "only local or mounted"),
+        ("lists", {"denny": [1]}, "Did you mean 'deny'"),
+    ],
+)
+def test_a_mistaken_call_writes_nothing(folder, options, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = rc.train(rc.simulate.shop(users=30, items=20, rows_per_user=5).log, tune=False)
+    with pytest.raises(rc.InputError, match=message):
+        model.recommend_to(folder, **options)
+    assert not list(tmp_path.iterdir())

@@ -1,12 +1,16 @@
 """Who takes part: methods, on their backbones, and models from outside."""
 
+import hashlib
 import inspect
+import secrets
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
-import joblib
+from joblib.externals.loky.backend.reduction import dumps
 
 from recausal.benchmark.outside import check_outside
 from recausal.errors import InputError
@@ -18,6 +22,7 @@ from recausal.training.request import read_request
 
 GROUPS = ("all", "least-squares", "gradient")
 AUTO = "auto"
+NOT_CORRECTIONS = ("baseline", "outside", AUTO)  # families
 
 
 @dataclass(frozen=True)
@@ -33,38 +38,32 @@ class Entrant:
     recipes: tuple[Method, ...] = ()  # registered by the user, and so unknown to a worker
 
     def fingerprint(self) -> str:
-        """Of all that decides its result. The user's own code counts, so an edit is never missed."""
-        own = [self.outside, self.backbone, *(part for each in self.recipes for part in vars(each).values())]
-        return joblib.hash((self.method, self.plain, [_described(each) for each in own], self.settings))
+        """Of all that decides its result, the user's own code included."""
+        values = [
+            self.method,
+            self.plain,
+            self.backbone,
+            self.outside,
+            *chain(*sorted(self.settings.items())),
+        ]
+        values += [part for each in self.recipes for part in (each, each.fit, each.settings)]
+        return hashlib.sha256(b"\0".join(map(_described, values))).hexdigest()
 
 
-def _described(code: Any) -> Any:
-    if code is None or isinstance(code, str | bool | tuple):
-        return repr(code)
-    owner = code if inspect.isclass(code) or inspect.isfunction(code) else type(code)
-    source = ""
-    with suppress(OSError, TypeError):  # typed at a prompt
-        source = inspect.getsource(inspect.getmodule(owner) or owner)
-    functions = [owner] if inspect.isfunction(owner) else vars(owner).values()
-    steps = [_steps(each.__code__) for each in functions if inspect.isfunction(each)]
-    state = None if owner is code else getattr(code, "__dict__", repr(code))
-    own_file = "" if owner.__module__ == "__main__" else source  # a script also holds the call itself
-    return (
-        owner.__qualname__,
-        own_file,
-        steps,
-        state,
-        repr(getattr(code, "space", None)),
-        _defaults(functions),
-    )
-
-
-def _steps(code: Any) -> Any:
-    return code.co_code, code.co_names, [_steps(c) if inspect.iscode(c) else c for c in code.co_consts]
-
-
-def _defaults(functions: Any) -> str:
-    return repr([(each.__defaults__, each.__kwdefaults__) for each in functions if inspect.isfunction(each)])
+def _described(value: Any) -> bytes:
+    """Code of a script or notebook is pickled whole, with all that it refers to; of a module, by name."""
+    if value is None or isinstance(value, str | int | float):
+        return repr(value).encode()
+    owner: Any = value if inspect.isclass(value) or inspect.isfunction(value) else type(value)
+    try:
+        constants = {name: each for name, each in vars(owner).items() if isinstance(each, str | int | float)}
+        described = bytes(dumps((value, constants)))
+    except Exception:  # it cannot be told from another, so its trials are never used again
+        return secrets.token_bytes()
+    for module in dict.fromkeys(each.__module__ for each in getattr(owner, "__mro__", [owner])):
+        with suppress(KeyError, OSError, TypeError):  # built in
+            described += inspect.getsource(sys.modules[module]).encode()
+    return described
 
 
 def plain_entrants(
@@ -74,7 +73,7 @@ def plain_entrants(
     entrants = {}
     for backbone in (None, *(each for each in backbones or () if each != MF.name)):
         if backbone == EASE.name:
-            entrant = _built_in(EASE.name, None, settings, {})
+            entrant = replace(_built_in(EASE.name, None, settings, {}), backbone=backbone)
         else:
             bound = plain if backbone is None else plain.on(find_backbone(backbone))
             entrant = Entrant(
@@ -84,15 +83,20 @@ def plain_entrants(
     return list(entrants.values())
 
 
-def with_plain(asked: Sequence[Entrant], plains: Sequence[Entrant]) -> list[Entrant]:
+def with_plain(
+    asked: Sequence[Entrant], plains: Sequence[Entrant], settings: Mapping[str, Any]
+) -> list[Entrant]:
     """The plain models come first, whether or not they were asked for."""
-    methods = {each.name: each.method for each in plains}
+    same = {each.name: (each.method, each.settings.keys()) for each in plains}
     for each in asked:
-        if methods.get(each.name, each.method) != each.method:
+        if each.name in same and same[each.name] != (each.method, each.settings.keys()):
             raise InputError(
                 f"The name {each.name!r} is the plain model's. Give your entrant another `name`."
             )
-    return [*plains, *(each for each in asked if each.name not in methods)]
+    entrants = [*plains, *(each for each in asked if each.name not in same)]
+    if unused := settings.keys() - {key for each in entrants for key in each.settings}:
+        check_names([], dict.fromkeys(unused), "any of these methods")
+    return entrants
 
 
 def line_up(
@@ -114,11 +118,9 @@ def line_up(
                 entrants += [replace(each, named=False) for each in _on_each(name, backbones, settings)]
         else:
             entrants += _on_each(asked, backbones, settings)
-    if used := settings.keys() - {key for each in entrants for key in each.settings}:
-        check_names([], dict.fromkeys(used), "any of these methods")
     by_name: dict[str, Entrant] = {}
     for entrant in entrants:
-        if by_name.setdefault(entrant.name, entrant).fingerprint() != entrant.fingerprint():
+        if replace(by_name.setdefault(entrant.name, entrant), named=entrant.named) != entrant:
             raise InputError(f"Two different entrants are called {entrant.name!r}. Give one a `name`.")
     return list(by_name.values())
 

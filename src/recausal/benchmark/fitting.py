@@ -110,11 +110,13 @@ def job_of(entrant: Entrant, given: Given, seed: int) -> Job:
     except InputError as error:
         raise DoesNotApply(str(error)) from None
     wanted = _special_target(given)
-    if (method.target in TARGETS.values() or wanted) and method.target != wanted and not entrant.plain:
+    declared = not entrant.plain and entrant.outside is None
+    if declared and (method.target in TARGETS.values() or wanted) and method.target != wanted:
         raise DoesNotApply(f"It predicts the {method.target}, which this test does not score.")
     problem = POSITION if goal == POSITION else job.line_up.problem or SELECTION
     target = wanted or method.target
-    graded = given.ranks_shown and target == "order" and job.evidence.log.outcome is not None
+    by_order = given.judge == "order" or (given.judge == "error" and not method.predicts_outcome)
+    graded = by_order and target != "uplift" and job.evidence.log.outcome is not None
     return replace(job, line_up=_Alone(method, [], target, False, problem, graded=graded))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from recausal.benchmark.entrants import AUTO
+from recausal.benchmark.entrants import AUTO, NOT_CORRECTIONS
 from recausal.benchmark.splits import Scoring
 from recausal.benchmark.standings import Record, Standing, rank
 from recausal.data.formats import write_table
@@ -22,7 +22,6 @@ from recausal.report.wording import counted
 from recausal.stats.estimate import Estimate
 
 FILES = tuple(f"leaderboard.{ending}" for ending in ("csv", "json", "tex", "html"))
-_NOT_CORRECTIONS = ("baseline", "outside", AUTO)
 _NAMED = 8  # in a sentence
 
 
@@ -52,13 +51,14 @@ class Leaderboard(Result):
         self,
         setting: Setting,
         records: Sequence[Record],
+        plains: Mapping[Any, Record],
         failures: Mapping[str, str],
         left_out: Mapping[str, str],
     ) -> None:
         """The first record is the plain model's. `left_out` are the methods that do not apply."""
         self.setting, self.failures, self.left_out = setting, dict(failures), dict(left_out)
         self.plain, self.metrics = records[0].entrant.name, list(setting.scoring.metrics)
-        self.standings = rank(records, records[0], self.metrics)
+        self.standings = rank(records, plains, self.metrics)
         self._records = {each.entrant.name: each for each in records}
         self._lead = Metric.parse(self.metrics[0])
 
@@ -88,21 +88,21 @@ class Leaderboard(Result):
         said = [f"{first.name} is first, with {self._lead.label} {first.metrics[lead]}."]
         if level:
             said.append(f"Within its interval: {_listed(level)}.")
-        corrections = [each for each in self.standings if each.family not in _NOT_CORRECTIONS]
+        corrections = [each for each in self.standings if each.family not in NOT_CORRECTIONS]
         better, worse = (
             [each.name for each in corrections if each.verdict == v] for v in ("better", "worse")
         )
         if corrections:
             said.append(
                 f"Of {counted(len(corrections), 'correction')}, {len(better) or 'none'} "
-                f"beat{'s' * (len(better) < 2)} the tuned plain model ({self.plain})"
+                f"beat{'s' * (len(better) < 2)} the tuned plain model"
                 + (f": {_listed(better)}." if better else ".")
                 + f" {len(worse)} lose{'s' * (len(worse) == 1)} to it." * bool(worse)
             )
         if others := [
-            e.name for e in self.standings if e.family in _NOT_CORRECTIONS and e.verdict == "better"
+            e.name for e in self.standings if e.family in NOT_CORRECTIONS and e.verdict == "better"
         ]:
-            said.append(f"{'Also better' if better else 'Better'} than {self.plain}: {_listed(others)}.")
+            said.append(f"{'Also better' if better else 'Better'} than the plain model: {_listed(others)}.")
         if self.failures:
             said.append(f"Failed: {_listed(list(self.failures))}.")
         return " ".join(said)
@@ -112,7 +112,7 @@ class Leaderboard(Result):
         better = "lower" if self._lead.lower_is_better else "higher"
         blocks: list[Block] = [self._ranking()]
         if gaps := {name: gap for name, gap in gaps.items() if gap.value is not None}:
-            label = f"{self._lead.label} less that of {self.plain}; {better} is better"
+            label = f"{self._lead.label} less the plain model's; {better} is better"
             blocks.insert(0, Intervals("Beside the tuned plain model", gaps, label, reference=0))
         if others := self.metrics[1:]:
             rows = [[each.name, *(_short(each.metrics[name]) for name in others)] for each in self.standings]
@@ -131,12 +131,12 @@ class Leaderboard(Result):
                 each.name,
                 _short(each.metrics[self.metrics[0]]),
                 None if each.verdict == "plain" else _short(each.less_plain),
-                each.verdict,
+                each.verdict + f" (beside {each.plain})" * (each.plain != self.plain),
                 "yes" if each.level_with_first else "no",
             ]
             for place, each in enumerate(self.standings, 1)
         ]
-        columns = ["#", "Method", self._lead.label, f"Less {self.plain}", "Verdict", "Level with first"]
+        columns = ["#", "Method", self._lead.label, "Less the plain model", "Verdict", "Level with first"]
         caption = (
             "95% intervals, over test users and seeds. Differences are paired, and their intervals hold "
             "together, so that no method wins by luck among many."
@@ -179,6 +179,11 @@ class Leaderboard(Result):
             + (f" A positive is {scoring.positive:g} or more." if scoring.positive is not None else "")
             + f" {setting.repeats:,} test rows whose pair is in training {repeats}." * bool(setting.repeats),
         ]
+        judged = Counter(each.trials[0].facts.validation_metric for each in self._records.values())
+        if measures := [
+            f"{metric} ({counted(count, 'method')})" for metric, count in judged.items() if metric
+        ]:
+            said.append(f"The plain model is {self.plain}. Tuning aimed at {' or '.join(measures)}.")
         for name, record in self._records.items():
             if record.entrant.family == AUTO:
                 chosen = Counter(trial.facts.fitted for trial in record.trials).most_common()
@@ -199,7 +204,7 @@ class Leaderboard(Result):
             }
             for name, estimate in (each.metrics | estimates).items():
                 row |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
-            facts = ("verdict", "seconds", "fit_seconds", "cost", "megabytes", "trials")
+            facts = ("plain", "verdict", "seconds", "fit_seconds", "cost", "megabytes", "trials")
             rows.append(row | {name: getattr(each, name) for name in facts})
         rows += [{"method": name, "failure": why} for name, why in self.failures.items()]
         return pl.from_dicts(rows, infer_schema_length=None).cast({pl.Null: pl.Float64})

@@ -1,6 +1,5 @@
 """One recommender's life in a feedback loop: it shows, learns from the response, and shows again."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,10 +7,9 @@ import numpy as np
 import polars as pl
 
 from recausal.benchmark.entrants import Entrant
-from recausal.benchmark.fitting import DoesNotApply, fit_entrant
+from recausal.benchmark.fitting import fit_entrant
 from recausal.benchmark.splits import Given
-from recausal.benchmark.trials import Failure
-from recausal.errors import InputError
+from recausal.benchmark.store import Content
 from recausal.evaluation.spread import long_tail
 from recausal.models.container import Arrays
 from recausal.simulate.audiences import Audience, audience
@@ -118,12 +116,6 @@ def references(rules: Rules, seed: int) -> dict[str, Arrays]:
     }
 
 
-def live(entrant: Entrant, rules: Rules, seed: int) -> Arrays | Failure:
+def live(entrant: Entrant, rules: Rules, seed: int) -> Content:
     life = Life(rules, seed)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return life.played(lambda: life.scores_of(entrant), rules.explore)
-    except DoesNotApply as error:
-        return Failure(str(error), applies=False)
-    except (Exception, SystemExit) as error:
-        return Failure(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
+    return {}, life.played(lambda: life.scores_of(entrant), rules.explore)

@@ -1,27 +1,18 @@
 """Retrains each method on what it showed, round after round, and resumes where an earlier run stopped."""
 
-import hashlib
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from importlib.metadata import version
+from collections.abc import Mapping
 from numbers import Integral, Real
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
-from recausal.benchmark.compete import Terms
-from recausal.benchmark.entrants import AUTO, Entrant, line_up, plain_entrants
+from recausal.benchmark.entrants import AUTO, Entrant, line_up, plain_entrants, with_plain
 from recausal.benchmark.fitting import automatic_job
 from recausal.benchmark.loop_result import Loop
 from recausal.benchmark.loop_rounds import OPENING_ROUNDS, ORACLE, RANDOM, Life, Rules, live, references
-from recausal.benchmark.suite_run import several
-from recausal.benchmark.trials import Failure
-from recausal.benchmark.worlds import world_seeds
-from recausal.data.files import check_output
+from recausal.benchmark.store import Heat, run_all
+from recausal.benchmark.terms import Terms, seed_range, several
 from recausal.errors import InputError, suggestion
-from recausal.models.container import Arrays, read_content, write_content
-from recausal.parallel.local import default_threads, workers
-from recausal.parallel.pool import Lost, open_pool
+from recausal.parallel.local import workers
 from recausal.report import progress as meters
 
 METHODS = (AUTO, "ips", "dr")
@@ -74,26 +65,14 @@ def loop(
     rules = _checked(
         Rules(rounds, slots, explore, users, items, position, conformity, correct, trials, folds)
     )
-    worlds = world_seeds(seeds, seed)
-    if out is not None:
-        check_output(Path(out, "trials", "probe"))
+    worlds = seed_range(seeds, seed)
     with workers(threads), meters.progress(1, progress) as work:
         entrants = _entrants(terms, Life(rules, seed))
-        outcomes = _outcomes(entrants, rules, worlds, terms, work)
-    lives: dict[str, list[Arrays]] = {}
-    failures: dict[str, str] = {}
-    left_out: dict[str, str] = {}
-    for entrant in entrants:
-        row = [outcomes[entrant.name, each] for each in worlds]
-        if failure := next((each for each in row if isinstance(each, Failure)), None):
-            (failures if failure.applies or entrant.named else left_out)[entrant.name] = failure.reason
-        else:
-            lives[entrant.name] = [each for each in row if not isinstance(each, Failure)]
-    if (plain := entrants[0].name) in failures:
-        raise InputError(f"The plain model, {plain}, failed: {failures[plain]}")
+        outcomes = run_all(live, entrants, [Heat((rules, each)) for each in worlds], terms, work)
+    lives = {name: [arrays for _, arrays in row] for name, row in outcomes.finished.items()}
     known = [references(rules, each) for each in worlds]
     lives |= {name: [each[name] for each in known] for name in (ORACLE, RANDOM)}
-    result = Loop(rules, list(worlds), lives, failures, left_out)
+    result = Loop(rules, list(worlds), lives, outcomes.failures, outcomes.left_out)
     if out is not None:
         result.save(out)
     return result
@@ -123,42 +102,6 @@ def _entrants(terms: Terms, life: Life) -> list[Entrant]:
     """The plain model comes first."""
     asked = line_up(terms.methods, terms.backbones, terms.settings)
     plain = automatic_job(life.given(), life.seed).line_up.plain
-    first = plain_entrants(plain, None, terms.settings)[0]
-    others = [each for each in asked if (each.name, each.method) != (first.name, first.method)]
-    if clash := next((each.name for each in others if each.name in (first.name, ORACLE, RANDOM)), None):
+    if clash := next((each.name for each in asked if each.name in (ORACLE, RANDOM)), None):
         raise InputError(f"The name {clash!r} is taken. Give your entrant another `name`.")
-    return [first, *others]
-
-
-def _outcomes(
-    entrants: Sequence[Entrant], rules: Rules, seeds: range, terms: Terms, work: meters.Progress
-) -> dict[tuple[str, int], Arrays | Failure]:
-    found: dict[tuple[str, int], Arrays | Failure] = {}
-    pending = []
-    for entrant in entrants:
-        for seed in seeds:
-            path = None if terms.out is None else _path(terms.out, entrant, rules, seed)
-            if path is not None:
-                with suppress(InputError):  # missing or damaged, so it runs again
-                    found[entrant.name, seed] = read_content(path, {"trial": lambda _, arrays: arrays})
-                    continue
-            pending.append((entrant, seed, path))
-    if pending:
-        work.total, work.done = len(found) + len(pending), len(found)
-        work.stage("Running loops")
-        cores = min(terms.threads or default_threads(), len(pending))
-        with open_pool(terms.ray, None if cores == 1 and terms.ray is None else cores) as pool:
-            for index, outcome in pool.finished(
-                live, [(entrant, rules, seed) for entrant, seed, _ in pending]
-            ):
-                entrant, seed, path = pending[index]
-                found[entrant.name, seed] = Failure(str(outcome)) if isinstance(outcome, Lost) else outcome
-                if path is not None and isinstance(outcome, dict):
-                    write_content("trial", {}, outcome, path)
-                work.advance()
-    return found
-
-
-def _path(out: str | PathLike[str], entrant: Entrant, rules: Rules, seed: int) -> Path:
-    story = repr((version("recausal"), entrant.fingerprint(), rules, seed))
-    return Path(out, "trials", hashlib.sha256(story.encode()).hexdigest()[:32] + ".trial")
+    return with_plain(asked, plain_entrants(plain, None, terms.settings), terms.settings)

@@ -34,7 +34,8 @@ _PAIRS_AT_ONCE = 1 << 20
 class Data:
     """What an outside model is fitted to, as Polars frames.
 
-    `log` has `user` and `item`, then those of `outcome`, `time` and `position` that are known. `random` has
+    `log` has `user` and `item`, then those of `outcome`, `time` and `position` that are known, and the
+    column that the goal reads, such as `conversion`. `random` has
     `user`, `item` and `outcome`. A table of features begins with `user` or `item`.
     """
 
@@ -132,6 +133,7 @@ def _fit(
         for role in (TIME, POSITION)
         if (column := getattr(log, role)) is not None
     ]
+    details += [pl.Series(role, data.column(role)) for role in log.extra]
     random = every[data.random] if data.random_count else None
     fitted: Any = model(**dict(settings), **fixed) if inspect.isclass(model) else copy.deepcopy(model)
     fitted.fit(

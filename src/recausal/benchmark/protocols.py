@@ -1,6 +1,7 @@
 """The standard protocol and the papers': how one dataset becomes each seed's split."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ from recausal.data.roles import (
     TIME,
     USER,
     WATCH_TIME,
+    RoleError,
     find_roles,
     option,
     with_defaults,
@@ -26,6 +28,7 @@ from recausal.data.tables import Table, read_table
 from recausal.errors import InputError, suggestion
 from recausal.stats.ranks import length_groups, ranks_within
 from recausal.training.job import COMMON_ROLES
+from recausal.training.request import PROBLEMS
 
 _TEST_SHARE = 0.2
 _EVEN_SHARE = 0.1  # the most of the log that a test of even items takes
@@ -44,6 +47,14 @@ class Protocol:
     labels: Literal["as logged", "binary", "events"] = "as logged"  # the last two cut at `positive`
     features: tuple[str, ...] = ("user_features", "item_features")
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    def tests_at_random(self, goal: str | None) -> bool:
+        """Whether a random sample is the test, where none is given."""
+        return self.needs != "time" and (goal or self.options.get("correct")) in (
+            None,
+            "selection",
+            "position",
+        )
 
 
 def _on_random(about: str, metrics: str, positive: int = 4, **changes: Any) -> Protocol:
@@ -127,15 +138,19 @@ def splits_under(
         cut = positive or protocol.scoring.positive or 1
         table, random = (_binary(each, log, cut) for each in (table, random))
         options["kind"] = "events" if protocol.labels == "events" else "ratings"
-    goal = options.get("correct")
+    if (goal := options.get("correct")) not in (None, *PROBLEMS) and not table.has(goal):
+        advice = suggestion(str(goal), [*PROBLEMS, *table.frame.columns])
+        raise InputError(f"correct={goal!r} is neither a bias nor a column of {table.name}. {advice}")
 
     def given(rows: Table, sample: Table | None, default: str) -> Given:
         return replace(data, log=rows, random=sample, options=options | {"correct": goal or default})
 
     if test is not None:
         whole = given(table, random, "nothing" if random is None else "selection")
+        with suppress(RoleError):  # without the goal's columns, its outcome is taken to be the goal's
+            test = _relabelled(test, log, options)
         return [Split(whole, test, seed) for seed in seeds], "The test was given."
-    if random is not None and protocol.needs != "time" and goal in (None, "selection", "position"):
+    if random is not None and protocol.tests_at_random(goal):
         parts = [_divided(random, _given_rows(random, log, protocol, seed)) for seed in seeds]
         splits = [
             Split(given(table, sample if len(sample) else None, "selection"), rest, seed)
@@ -245,7 +260,7 @@ def _relabelled(test: Table, log: Log, options: Mapping[str, Any]) -> Table:
             found[WATCH_TIME],
             ranks_within(length_groups(length), np.nan_to_num(watched)) >= _LONG_WATCH,
         )
-    if options.get("correct") == "clickbait" and CONVERSION in log.roles:
+    if options.get("correct") == "clickbait" and test.has(log.roles.get(CONVERSION)):
         converted = np.nan_to_num(test.numbers(log.roles[CONVERSION], allow_missing=True)) > 0
         if log.outcome is None:
             return test.take(np.flatnonzero(converted))

@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from inspect import signature
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from recausal.benchmark.compete import MOST_SEEDS, Terms, compete
+from recausal.benchmark.compete import compete
 from recausal.benchmark.leaderboard import FILES, Leaderboard
 from recausal.benchmark.protocols import find_protocol, splits_under
 from recausal.benchmark.splits import TABLES, Given
 from recausal.benchmark.study import read_study
+from recausal.benchmark.terms import Terms, seed_range, several
 from recausal.data.datasets import DATASETS, read_dataset
 from recausal.data.files import check_output
 from recausal.data.roles import OUTCOME, WATCH_TIME, option
@@ -91,12 +91,10 @@ def run(
         del asked["data"]
         asked = read_study(Path(data)) | asked
     for name in ("methods", "backbones", "metrics"):
-        if name in asked and not isinstance(asked[name], list | tuple):
-            asked[name] = asked[name].split(",") if isinstance(asked[name], str) else [asked[name]]
+        if name in asked:
+            asked[name] = several(asked[name])
     terms = Terms(**{each.name: asked[each.name] for each in fields(Terms) if each.name in asked})
-    rules, count = find_protocol(asked.get("protocol", "standard")), asked.get("seeds", _SEEDS)
-    if not (isinstance(count, Integral) and 1 <= int(count) <= MOST_SEEDS):
-        raise InputError(f"seeds is how many to run, from 1 to {MOST_SEEDS:,}, not {count!r}.")
+    rules, chosen = find_protocol(asked.get("protocol", "standard")), seed_range(asked.get("seeds", _SEEDS))
     for name in FILES if terms.out is not None else ():
         check_output(Path(terms.out or "", name), *inputs, *asked.values())
 
@@ -105,8 +103,15 @@ def run(
         asked["correct"] = asked["correct"].lower()
     options = {name: asked[name] for name in (*_ROLES, "kind", "correct") if name in asked}
     held = tables.pop("test")
+    if held is None and tables["random"] is not None and not rules.tests_at_random(options.get("correct")):
+        if "random" in asked:
+            raise InputError(
+                "This goal is tested on rows of the log, so a random sample is of no use. Leave out "
+                f"{option('random')}."
+            )
+        notes.append("The dataset's random sample is not used for this goal.")
     splits, origin = splits_under(
-        rules, Given(**tables, options=options), held, range(count), asked.get("positive")
+        rules, Given(**tables, options=options), held, chosen, asked.get("positive")
     )
     scoring = replace(
         rules.scoring,
@@ -132,6 +137,10 @@ def _tables(asked: dict[str, Any]) -> tuple[str, dict[str, Any], dict[str, Any],
     if data is None:
         raise InputError("Give a log, a .toml file, or a dataset's name with its folder.")
     if "folder" in asked:
+        if not isinstance(data, str | PathLike):
+            raise InputError(
+                f"{option('folder')} goes with a dataset's name, not with a table. Leave it out."
+            )
         dataset = read_dataset(str(data), asked["folder"])
         sources = {name: getattr(dataset, name) for name in ("log", *TABLES, "test")}
         asked, notes = _USUAL.get(known or "", {}) | asked, [dataset.note]

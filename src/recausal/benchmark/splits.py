@@ -3,14 +3,29 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from recausal.data.ids import Vocabulary
 from recausal.data.log import Log, read_log
-from recausal.data.roles import CONVERSION, ITEM, OUTCOME, PROPENSITY, TIME, TREATED, USER, with_defaults
+from recausal.data.roles import (
+    CONVERSION,
+    EXPOSURE,
+    ITEM,
+    OUTCOME,
+    POSITION,
+    PROPENSITY,
+    TIME,
+    TREATED,
+    USER,
+    RoleError,
+    listed,
+    named_like,
+    usual_column,
+    with_defaults,
+)
 from recausal.data.tables import Table, TableLike, read_table
 from recausal.errors import InputError
 from recausal.evaluation.conversions import clicked_rows
@@ -18,6 +33,8 @@ from recausal.models.seen import Seen
 from recausal.training.job import Job
 
 TABLES = ("random", "user_features", "item_features")
+# What the test rewards: finding hits in the catalogue, ordering items of known outcome, or predicting these.
+Judging = Literal["lists", "order", "error"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +46,7 @@ class Given:
     user_features: TableLike | None = None
     item_features: TableLike | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
-    ranks_shown: bool = False  # whether the test ranks items with known outcomes, and not the catalogue
+    judge: Judging = "lists"
 
     @property
     def tables(self) -> dict[str, TableLike | None]:
@@ -76,7 +93,12 @@ def read_test(split: Split, job: Job, scoring: Scoring) -> Test:
         table, roles[OUTCOME] = clicked_rows(table, trained.roles, None)
     same = trained.kind != "events" and roles[OUTCOME] == trained.roles.get(OUTCOME)
     kind = trained.kind if same or options.get("kind") == "events" == _kind_of(table, roles) else None
-    log = _read(table, kind, roles)
+    with named_like(trained.roles):
+        log = _read(table, kind, roles)
+        others = set(table.frame.columns) - {*log.roles.values(), usual_column(table, TIME)}
+        if trained.outcome is not None and OUTCOME not in log.roles and others:
+            # Read as events, its dislikes would count as hits.
+            raise RoleError(f"{table.name}: no outcome is recognised among {listed(sorted(others))}.")
     reading: dict[str, Any] = {
         USER: log.roles[USER],
         ITEM: log.roles[ITEM],
@@ -96,14 +118,14 @@ def read_test(split: Split, job: Job, scoring: Scoring) -> Test:
         raise InputError(f"Every pair of {table.name} is in the training data too. Give a test of new pairs.")
     table = table.take(np.flatnonzero(kept))
     log = _read(table, log.kind, reading)
-    reading |= {"kind": log.kind, TIME: "none"}
+    reading |= {"kind": log.kind, TIME: "none", EXPOSURE: "none"}
     if job.line_up.target == "uplift":
         reading |= {role: trained.roles.get(role) for role in (TREATED, PROPENSITY)}
     return Test(table, reading, log, int(repeated.sum()))
 
 
 def _read(table: Table, kind: str | None, roles: Mapping[str, Any]) -> Log:
-    unused: dict[str, Any] = dict.fromkeys((TIME, "position", "exposure", PROPENSITY), "none")
+    unused: dict[str, Any] = dict.fromkeys((TIME, POSITION, EXPOSURE, PROPENSITY), "none")
     return read_log(table, table.name, kind=kind, columns=None, **roles, **unused)
 
 
@@ -129,7 +151,9 @@ def in_memory(given: Given) -> Given:
 
 
 def fingerprint(given: Given, test: Test) -> str:
-    digest = hashlib.sha256(repr((sorted(given.options.items()), sorted(test.reading.items()))).encode())
+    digest = hashlib.sha256(
+        repr((given.judge, sorted(given.options.items()), sorted(test.reading.items()))).encode()
+    )
     for source in (given.log, *given.tables.values(), test.table):
         frame = pl.DataFrame({"absent": [0]}) if source is None else read_table(source).frame
         digest.update(repr(frame.schema).encode())

@@ -1,8 +1,9 @@
 """An entrant's trials over all seeds, as estimates, and paired differences between entrants."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,8 @@ class Runs:
         if seeds == 1:
             return pooled
         spread, explained = self.values.var(ddof=1) / seeds, self.pulls.var(axis=0, ddof=1).sum() / seeds
-        return replace(pooled, between=max(spread - explained, 0), between_noise=spread**2 / (seeds - 1))
+        between = max(spread - explained, 0)
+        return replace(pooled, between=between, between_noise=between * spread / (seeds - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,8 @@ class Record:
         ours, theirs = self.runs(metric), other.runs(metric)
         if isinstance(ours, str) or isinstance(theirs, str):
             return Estimate.cannot_tell(ours if isinstance(ours, str) else str(theirs))
+        if other is self:
+            return Estimate(value=0, low=0, high=0)
         span = _bounds(metric)[1] - _bounds(metric)[0]
         return (ours - theirs).pooled().estimate((-span, span), family=family)
 
@@ -85,6 +89,7 @@ class Standing:
     name: str
     family: str
     metrics: dict[str, Estimate]
+    plain: str  # the plain model on its backbone, if that ran; else the usual one
     less_plain: Estimate
     less_first: Estimate
     verdict: str  # beside the plain model: "better", "worse" or "cannot tell"; "plain" for itself
@@ -100,7 +105,8 @@ class Standing:
         return self.less_first.value is not None and not self.less_first.excludes(0)
 
 
-def rank(records: Sequence[Record], plain: Record, metrics: Sequence[str]) -> list[Standing]:
+def rank(records: Sequence[Record], plains: Mapping[Any, Record], metrics: Sequence[str]) -> list[Standing]:
+    """`plains` are by backbone, and under None is the usual one."""
     lead, sign = metrics[0], -1 if Metric.parse(metrics[0]).lower_is_better else 1
     figures = {each: {metric: each.estimate(metric) for metric in metrics} for each in records}
 
@@ -113,6 +119,8 @@ def rank(records: Sequence[Record], plain: Record, metrics: Sequence[str]) -> li
 
     ordered, standings = sorted(records, key=merit, reverse=True), []
     for each in ordered:
+        plain = plains.get(each.entrant.backbone, plains[None])
+        plain = plains[None] if plain is each else plain
         gap = each.less(plain, lead, family=max(len(records) - 1, 1))
         verdict = "cannot tell" if not gap.excludes(0) else "better" if sign * float(gap) > 0 else "worse"
         standings.append(
@@ -120,13 +128,14 @@ def rank(records: Sequence[Record], plain: Record, metrics: Sequence[str]) -> li
                 name=each.entrant.name,
                 family=each.entrant.family,
                 metrics=figures[each],
+                plain=plain.entrant.name,
                 less_plain=gap,
                 less_first=each.less(ordered[0], lead),
                 verdict="plain" if each is plain else verdict,
                 long_tail=each.estimate(LONG_TAIL),
                 seconds=seconds(each),
                 fit_seconds=each.typical("fit_seconds"),
-                cost=seconds(each) / max(seconds(plain), 1e-9),
+                cost=seconds(each) / max(seconds(plains[None]), 1e-9),
                 megabytes=each.typical("megabytes"),
                 trials=round(each.typical("trials")),
             )

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from recausal.benchmark.entrants import AUTO
+from recausal.benchmark.entrants import AUTO, NOT_CORRECTIONS
 from recausal.benchmark.leaderboard import Leaderboard
 from recausal.benchmark.standings import Standing
 from recausal.benchmark.worlds import DIALS, ITEMS, USERS
@@ -169,5 +169,5 @@ def _corrections(board: Leaderboard, verdict: str | None = None) -> list[str]:
     return [
         each.name
         for each in board.standings
-        if each.family not in ("baseline", "outside", AUTO) and verdict in (None, each.verdict)
+        if each.family not in NOT_CORRECTIONS and verdict in (None, each.verdict)
     ]

@@ -1,16 +1,17 @@
 """Turns each dial of the simulated suite, and runs one benchmark at each level."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from recausal.benchmark.compete import Terms, compete
+from recausal.benchmark.compete import compete
 from recausal.benchmark.entrants import AUTO, line_up
 from recausal.benchmark.leaderboard import Leaderboard
 from recausal.benchmark.suite_result import Suite
-from recausal.benchmark.worlds import DIALS, Dial, checked_level, find_dial, world_seeds
+from recausal.benchmark.terms import Terms, seed_range, several
+from recausal.benchmark.worlds import DIALS, Dial, checked_level, find_dial
 from recausal.errors import InputError
 from recausal.parallel.pool import open_pool
 from recausal.report import progress as meters
@@ -46,7 +47,7 @@ def suite(
     The others are as in `run`.
     """
     chosen = {dial.name: dial for dial in map(find_dial, several(dials) or DIALS)}
-    steps, worlds = sorted(set(map(checked_level, several(levels)))), world_seeds(seeds, seed)
+    steps, worlds = sorted(set(map(checked_level, several(levels)))), seed_range(seeds, seed)
     if not steps:
         raise InputError("Give at least one level, from 0 to 1.")
     shared = Terms(
@@ -70,15 +71,6 @@ def suite(
     if out is not None:
         result.save(out)
     return result
-
-
-def several(given: Any) -> list[Any]:
-    """One number or model counts as a list of one, and text as the names between its commas."""
-    if given is None:
-        return []
-    if isinstance(given, str):
-        return [name.strip() for name in given.split(",")]
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping) else [given]
 
 
 def _terms_for(dial: Dial, shared: Terms) -> Terms:

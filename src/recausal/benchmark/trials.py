@@ -1,23 +1,22 @@
-"""One trial: an entrant on one seed's split, fitted and then scored. Finished ones are kept on disk."""
+"""One trial: an entrant on one seed's split, fitted and then scored."""
 
-import warnings
+import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
 from recausal.benchmark.entrants import Entrant
-from recausal.benchmark.fitting import DoesNotApply, Fitted, fit_entrant
+from recausal.benchmark.fitting import Fitted, fit_entrant
 from recausal.benchmark.splits import Given, Scoring, Test
-from recausal.errors import InputError
+from recausal.benchmark.store import Content
 from recausal.evaluation.evaluate import evaluate
 from recausal.evaluation.influence import Influence
 from recausal.evaluation.lists import top_of_catalogue
 from recausal.evaluation.metrics import Metric
 from recausal.evaluation.spread import long_tail
-from recausal.models.container import Arrays, read_content, write_content
+from recausal.models.container import Arrays
 from recausal.stats.estimate import Estimate
 
 LONG_TAIL = "long-tail@10"
@@ -47,34 +46,15 @@ class Trial:
     facts: Facts
     pulls: Arrays  # each test user's on each figure
 
-    def save(self, path: Path) -> None:
-        write_content("trial", self.facts.model_dump(mode="json", fallback=repr), self.pulls, path)
-
     @classmethod
-    def load(cls, path: Path) -> "Trial | None":
-        """None if it is missing or damaged, as it can be run again."""
-        try:
-            return read_content(path, {"trial": lambda body, pulls: cls(Facts(**body), pulls)})
-        except InputError:
-            return None
-
-
-@dataclass(frozen=True)
-class Failure:
-    reason: str
-    applies: bool = True
+    def of(cls, content: Content) -> "Trial":
+        return cls(Facts(**content[0]), content[1])
 
 
 def run_trial(
-    entrant: Entrant, given: Given, test: Test, scoring: Scoring, seed: int, trials: int, folds: int | None
-) -> Trial | Failure:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return _scored(fit_entrant(entrant, given, seed, trials, folds), test, scoring)
-    except DoesNotApply as error:
-        return Failure(str(error).split(", or use one of")[0].rstrip(".") + ".", applies=False)
-    except (Exception, SystemExit) as error:  # whatever it is, the other entrants go on
-        return Failure(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
+    entrant: Entrant, given: Given, test: Test, scoring: Scoring, seed: int, trials: int, folds: int
+) -> Content:
+    return _scored(fit_entrant(entrant, given, seed, trials, folds), test, scoring)
 
 
 def score(model: Any, test: Test, scoring: Scoring) -> Any:
@@ -88,7 +68,7 @@ def score(model: Any, test: Test, scoring: Scoring) -> Any:
     )
 
 
-def _scored(fitted: Fitted, test: Test, scoring: Scoring) -> Trial:
+def _scored(fitted: Fitted, test: Test, scoring: Scoring) -> Content:
     model = fitted.served(test.log)
     result, figures, pulls = score(model, test, scoring), {}, {}
     found: dict[str, Influence | None] = {}
@@ -114,7 +94,10 @@ def _scored(fitted: Fitted, test: Test, scoring: Scoring) -> Trial:
     facts = Facts(
         figures=figures,
         fitted=model.record.label if fitted.job.line_up.automatic else choice.method.label,
-        settings=choice.settings.recorded(),
+        settings={
+            key: value if isinstance(value, str | int | float | None) else repr(value)
+            for key, value in choice.settings.recorded().items()
+        },
         trials=sum(each.trials for each in tuning.candidates) if tuning else 0,
         validation=own.score if own else None,
         validation_metric=tuning.metric if tuning else None,
@@ -122,7 +105,7 @@ def _scored(fitted: Fitted, test: Test, scoring: Scoring) -> Trial:
         fit_seconds=fitted.fitting.seconds,
         megabytes=fitted.fitting.megabytes,
     )
-    return Trial(Facts.model_validate_json(facts.model_dump_json(fallback=repr)), pulls)
+    return json.loads(facts.model_dump_json()), pulls
 
 
 def _with_empty_users(ndcg: Influence, test: Test, positive: float) -> Influence:

@@ -6,15 +6,15 @@ which no log holds, so a dial changes the log alone.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from recausal import simulate
-from recausal.benchmark.compete import MOST_SEEDS
 from recausal.benchmark.splits import Given, Scoring, Split
+from recausal.benchmark.terms import seed_range
 from recausal.errors import InputError, suggestion
 
 USERS, ITEMS = 300, 150
@@ -42,7 +42,7 @@ class Dial:
 
     def split(self, level: float, seed: int) -> Split:
         """The world of `seed`, with its bias at `level`: from 0, which is none, to 1."""
-        (seed,) = world_seeds(1, seed)
+        (seed,) = seed_range(1, seed)
         given, truth = self.world(checked_level(level), seed)
         tested = np.sort(np.random.default_rng([seed, 101]).random(truth.shape).argsort()[:, :_TESTED])
         worth = np.take_along_axis(truth, tested, axis=1)
@@ -63,14 +63,6 @@ def checked_level(level: Any) -> float:
     if not (isinstance(level, Real) and 0 <= float(level) <= 1):
         raise InputError(f"A level is a number from 0 to 1, not {level!r}.")
     return float(level)
-
-
-def world_seeds(seeds: int, first: int) -> range:
-    if not (isinstance(seeds, Integral) and 1 <= seeds <= MOST_SEEDS):
-        raise InputError(f"seeds must be a whole number from 1 to {MOST_SEEDS:,}, not {seeds!r}.")
-    if not (isinstance(first, Integral) and first >= 0):
-        raise InputError(f"seed must be a whole number from 0, not {first!r}.")
-    return range(first, first + seeds)
 
 
 def _by_cell(truth: pl.DataFrame, column: str) -> np.ndarray:

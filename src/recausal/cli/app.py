@@ -25,6 +25,7 @@ from recausal.cli import (
     export,
     fairness,
     incentives,
+    loop,
     methods,
     offpolicy,
     predict,
@@ -32,6 +33,7 @@ from recausal.cli import (
     show,
     simulate,
     split,
+    suite,
     train,
     update,
 )
@@ -121,8 +123,8 @@ _GROUPS: dict[str, tuple[str, Sequence[Callable[..., None]]]] = {
         ),
     ),
     "simulate": (
-        "Write tables from a world with a known truth.",
-        (simulate.campaign, simulate.ranked_lists, simulate.shop),
+        "Worlds with a known truth: their tables, and which method wins there.",
+        (simulate.campaign, simulate.ranked_lists, simulate.shop, suite.suite, loop.loop),
     ),
 }
 for _name, (_help, _commands) in _GROUPS.items():

@@ -102,7 +102,7 @@ def benchmark(
 
     written = read_study(Path(data)) if data.lower().endswith(".toml") else {}
     passed |= {
-        "methods": methods and [_entrant(name) for listed in methods for name in options.names(listed) or ()],
+        "methods": methods and [entrant_named(name) for listed in methods for name in options.names(listed) or ()],
         "backbones": backbones and options.names(",".join(backbones)),
         "metrics": metrics and options.names(",".join(metrics)),
         "settings": settings and options.parse_settings(settings, taken=passed.keys() - {"settings"}),
@@ -114,7 +114,7 @@ def benchmark(
     emit_result(board, json, report)
 
 
-def _entrant(name: str) -> Any:
+def entrant_named(name: str) -> Any:
     """A name, or the class that MODULE:CLASS stands for.
 
     As with `python -m`, the current folder is searched.

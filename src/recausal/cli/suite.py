@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from recausal.cli import options
-from recausal.cli.benchmark import _entrant
+from recausal.cli.benchmark import entrant_named
 from recausal.cli.options import text_option
 from recausal.cli.output import check_outputs, emit_result, tell
 
@@ -73,7 +73,7 @@ def run_simulation(name: str, flags: dict[str, Any]) -> None:
 
     listed = [each for names in flags["methods"] or () for each in options.names(names) or ()]
     passed |= {
-        "methods": [_entrant(each) for each in listed],
+        "methods": [entrant_named(each) for each in listed],
         "backbones": flags["backbones"] and ",".join(flags["backbones"]),
         "settings": flags["settings"] and options.parse_settings(flags["settings"], taken=passed.keys()),
     }

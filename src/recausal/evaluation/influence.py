@@ -22,7 +22,7 @@ class Influence:
     doubt: float = 1.0  # multiplies the standard error
     slack: Bounds = (0.0, 0.0)  # how much further below and above the truth may lie, by the figure's own bias
     between: float = 0.0  # further variance, from the spread between runs
-    between_noise: float = 0.0  # that spread's whole variance, squared, over its degrees of freedom
+    between_noise: float = 0.0  # Satterthwaite's term for it: few runs leave few degrees of freedom
 
     @classmethod
     def ratio(cls, top: np.ndarray, bottom: np.ndarray) -> "Influence":

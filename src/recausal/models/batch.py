@@ -22,9 +22,16 @@ _MOST_USERS, _MOST_ROWS = 50_000, 2_000_000  # in a part
 _MARK = {"recausal": "recommendations"}
 
 
-def check_folder(folder: str | os.PathLike[str]) -> Path:
+def check_folder(folder: str | os.PathLike[str], *inputs: object) -> Path:
     """The folder's real path, if it is new or empty or holds only earlier recommendations."""
     target = Path(os.path.realpath(os.path.expanduser(folder)))  # noqa: PTH111 (this never raises)
+    if "://" in os.fspath(folder):
+        raise InputError(f"Cannot write {folder}: only local or mounted folders can be written.")
+    if any(
+        isinstance(each, str | os.PathLike) and Path(os.path.realpath(each)).is_relative_to(target)
+        for each in inputs
+    ):
+        raise InputError(f"{folder} holds an input of this job. Choose another output path.")
     with _writing(target):
         if not target.exists():
             return target

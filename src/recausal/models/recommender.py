@@ -1,7 +1,7 @@
 """A fitted model: ids in, ids out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 from numbers import Real
 from os import PathLike
@@ -14,7 +14,7 @@ import polars as pl
 from recausal.data.ids import Vocabulary
 from recausal.data.roles import ITEM, USER, find_roles, with_defaults
 from recausal.data.tables import TableLike, as_backend, read_table, write_table
-from recausal.errors import InputError
+from recausal.errors import InputError, suggestion
 from recausal.models import newcomers
 from recausal.models.composing import vectors_of
 from recausal.models.id_lists import IdList, read_ids
@@ -160,7 +160,9 @@ class Recommender(TrainingReport):
 
         if users_per_part is not None:
             check_count("users_per_part", users_per_part)
-        target = check_folder(folder)
+        for name in options.keys() - (known := {each.name for each in fields(Query)}):
+            raise InputError(f"There is no option {name!r}. {suggestion(name, sorted(known))}")
+        target = check_folder(folder, users, *options.values())
         lister, asked, rows = self._lister(Query(users, k, **options))
         return write_parts(target, lister, asked.ids, rows, users_per_part, ray)
 

@@ -145,6 +145,10 @@ def _refusal(request: Request, pool: Sequence[Method], log: Log, at_hand: set[st
         kinds = [kind for kind in KINDS if any(kind in each.kinds for each in pool)]
         wanted = "an outcome column" if "ratings" in kinds else "a 0/1 outcome for everything shown"
         problem = f"{wanted}, and this is a log of {log.kind}. Name one with {option('outcome')}"
+        if kinds == ["events"]:
+            problem = (
+                f"events, and this is a log of {log.kind}. Say so with {option('kind')} if every row is one"
+            )
         if not pool:
             problem = f"another backbone, or a method by name, for a log of {log.kind}"
     else:
