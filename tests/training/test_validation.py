@@ -11,9 +11,12 @@ import recausal as rc
 from recausal.data.log import read_log
 from recausal.data.random_sample import read_random
 from recausal.models.factors import Factors, stacked
+from recausal.training.dividing import divided
 from recausal.training.evidence import Evidence
 from recausal.training.folds import CHECK, HeldOut, divide
+from recausal.training.job import read_job
 from recausal.training.judges import DiscountedHits, RankCorrelation
+from recausal.training.request import read_request
 from recausal.training.rescaling import Rescaling
 
 
@@ -116,3 +119,14 @@ def test_the_checks_clicks_cannot_sway_the_examination_curve():
     flipped = log.with_columns(click=np.where(checked, log["position"] > 5, log["click"]))
     first, second = (rc.train(each, method="pbm", trials=2).record.tuning for each in (log, flipped))
     assert first.candidates == second.candidates
+
+
+def test_the_next_events_are_judged_on_short_slices_at_the_logs_end():
+    rng = np.random.default_rng(0)
+    log = pl.DataFrame({"user": np.arange(120_000) // 20, "item": np.arange(120_000) % 50})
+    log = log.with_columns(time=1_700_000_001 + rng.permutation(len(log)))
+    job = read_job(read_request("auto", None, "auto", "nothing", {}, {}), log, {}, {}, {})
+    division, time = divided(job.evidence, job.line_up, None), job.evidence.log.time
+    in_order = division.part[np.argsort(time)]
+    assert in_order.tolist() == [-1] * 108_000 + np.repeat([0, 1, 2, CHECK], 3000).tolist()
+    assert len(division.training_set(1).rows) == 111_000

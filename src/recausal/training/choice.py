@@ -15,15 +15,15 @@ from recausal.report.progress import Progress
 from recausal.training.candidates import LineUp
 from recausal.training.check import Check
 from recausal.training.contest import Standings, hold_contest, tune_alone
+from recausal.training.dividing import divided
 from recausal.training.evidence import Evidence
-from recausal.training.folds import CHECK, SLICES, Division, HeldOut, divide
+from recausal.training.folds import CHECK, HeldOut
 from recausal.training.goals import events_of, goal_of
 from recausal.training.rescaling import Rescaling
 from recausal.training.validation import Validation
 
 FEWEST_ROWS = 100
 _FEWEST_HELD_OUT = 20
-_GRADIENT_FOLDS = 2
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def choose(
     if np.count_nonzero(evidence.propensities.rows.opens_cell) < FEWEST_ROWS:
         return None
     plain, automatic = line_up.plain, line_up.plain in line_up.eligible
-    division = _divided(evidence, line_up, folds)
+    division = divided(evidence, line_up, folds)
     if line_up.models_position:  # the curve is fitted to outcomes, so the check's rows must stay out of it
         curve = examine(evidence.log.take(division.part != CHECK), evidence.seed)
         division = replace(division, evidence=replace(evidence, curve=curve))
@@ -115,16 +115,6 @@ def choose(
         rescaled="both" if both else "compared" if validation.rescales else "neither",
     )
     return Choice(winner.method, winner.final_settings, rescaling if rescaled else None, tuning)
-
-
-def _divided(evidence: Evidence, line_up: LineUp, folds: int | None) -> Division:
-    descends = any(method.solver == "gradient" for method in line_up.everyone)
-    in_order = any(method.backbone and method.backbone.reads == "sequence" for method in line_up.everyone)
-    judged = evidence
-    if line_up.problem == "popularity" and not in_order:
-        # A late period has fashions of its own, and would reward the model that happens to foresee them.
-        judged = replace(evidence, log=replace(evidence.log, time=None))
-    return replace(divide(judged, folds or (_GRADIENT_FOLDS if descends else SLICES)), evidence=evidence)
 
 
 def _unchecked(standings: Standings) -> Choice:
