@@ -17,7 +17,8 @@ def about_comparisons(tuning: Tuning) -> list[Block]:
         return []
     name = f"{tuning.compared}{', rescaled' if tuning.compared == tuning.plain else ''}"
     caption = "Neither model was fitted or chosen on these rows."
-    if any(each.data.endswith("as logged") for each in tuning.comparisons):
+    as_logged = [each.data.endswith("as logged") for each in tuning.comparisons]
+    if any(as_logged) and not all(as_logged):  # if there are no others, they are the goal
         caption += " A correction is expected to lose on rows as logged, since they share the log's bias."
     blocks: list[Block] = [
         Heading("Against the tuned plain model"),
