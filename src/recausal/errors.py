@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -18,3 +19,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if close := get_close_matches(name, names, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
+
+
+def whole_number(name: str, value: object, least: int = 0, most: int | None = None) -> int:
+    """An argument that counts something, or a seed. NumPy's integers will do, and booleans will not."""
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        number = int(value)
+        if number >= least and (most is None or number <= most):
+            return number
+    span = f"from {least}" if most is None else f"from {least} to {most:,}"
+    raise InputError(f"{name} must be a whole number {span}, not {value!r}.")
