@@ -15,6 +15,7 @@ SCORE, RANK = "score", "rank"
 CONVERSION, DURATION, WATCH_TIME = "conversion", "duration", "watch_time"
 TREATED, CONTEXT, CONFOUNDER = "treated", "context", "confounder"
 UNFAIR = "unfair"
+STRATA = ("never_buyer", "never_taker", "coupon_taker", "coupon_buyer", "always_buyer")  # of customers
 
 COUNTS = "count counts plays playcount listens listencount views viewcount quantity qty purchases weight"
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recausal.data import roles
 from recausal.models.trees.losses import sigmoid
 
-STRATA = ("never_buyer", "never_taker", "coupon_taker", "coupon_buyer", "always_buyer")
+STRATA = roles.STRATA
 BASE, UPLIFT, PAID = range(3)
 FIRST_STRATUM = 3
 # Which strata can show each event: under an offer (2 * collected + bought), then without one (bought).

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, ndtr, softmax
 
+from recausal.data.roles import STRATA
 from recausal.errors import InputError
 
-STRATA = ("never_buyer", "never_taker", "coupon_taker", "coupon_buyer", "always_buyer")
 MOST_ROWS = 100_000_000
 
 
