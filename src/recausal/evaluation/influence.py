@@ -7,7 +7,7 @@ import numpy as np
 
 from recausal.report.wording import counted
 from recausal.stats.estimate import Estimate
-from recausal.stats.intervals import TAIL, cluster_interval
+from recausal.stats.intervals import TAIL, cluster_interval, effective_size
 
 Bounds = tuple[float, float]
 FEWEST_PAIRS = 30  # effective ones; below these the intervals stop holding
@@ -86,11 +86,6 @@ class Influence:
         far = found.value + math.copysign(reach, skew)
         low, high = min(found.low, far) - self.slack[0], max(found.high, far) + self.slack[1]
         return Estimate(value=found.value, low=max(low, bounds[0]), high=min(high, bounds[1]))
-
-
-def effective_size(weights: np.ndarray) -> float:
-    """How many equally weighted rows would tell as much (Kish)."""
-    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
 def too_few(weight: np.ndarray, user: np.ndarray) -> str | None:

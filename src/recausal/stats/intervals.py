@@ -68,6 +68,11 @@ def cluster_interval(
     return Estimate(value=value, low=max(value - down, floor), high=min(value + up, ceiling))
 
 
+def effective_size(weights: np.ndarray) -> float:
+    """How many equally weighted rows would tell as much (Kish)."""
+    return float(weights.sum() ** 2 / squares) if (squares := weights @ weights) else 0.0
+
+
 def _small_integers(labels: np.ndarray) -> np.ndarray:
     """Labels that `bincount` can take. Row numbers already are, which saves a sort."""
     if labels.dtype.kind == "i" and len(labels) and labels.min() >= 0 and labels.max() < 4 * len(labels):

@@ -26,13 +26,14 @@ from recausal.data.roles import (
 )
 from recausal.data.tables import Table, TableLike, read_table
 from recausal.errors import InputError, suggestion
-from recausal.evaluation.influence import Influence, effective_size, too_few
+from recausal.evaluation.influence import Influence, too_few
 from recausal.evaluation.pairs import Pairs, PairValues
 from recausal.evaluation.rankers import Ranker
 from recausal.propensity.naive_bayes import outcome_levels
 from recausal.propensity.popularity import popularity_by_item
 from recausal.propensity.weights import Propensities, PropensityModel
 from recausal.report.wording import counted
+from recausal.stats.intervals import effective_size
 
 MODELS = tuple(name for name in get_args(PropensityModel) if name != "logged")
 _SAMPLED = ("raked", "naive-bayes")

@@ -18,8 +18,9 @@ from recausal.evaluation.estimators import (
     parts,
     total,
 )
-from recausal.evaluation.influence import FEWEST_PAIRS, Influence, effective_size, too_few
+from recausal.evaluation.influence import FEWEST_PAIRS, Influence, too_few
 from recausal.evaluation.sensitivity import Stakes
+from recausal.stats.intervals import effective_size
 
 Scored = tuple[np.ndarray, np.ndarray, np.ndarray]  # users, items and scores
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recausal.stats.intervals import effective_size
 from recausal.stats.skewed import reach
 
 FEWEST_EFFECTIVE = 10
@@ -83,13 +84,13 @@ def by_cluster(values: np.ndarray, cluster: np.ndarray | None) -> np.ndarray:
 
 def measure_overlap(weight: np.ndarray, cluster: np.ndarray | None, never_logged: float | None) -> Overlap:
     mean, totals = float(weight.mean()), by_cluster(weight, cluster)
-    least, largest, effective = float(weight.min()), float(weight.max()), _effective(weight)
+    least, largest, effective = float(weight.min()), float(weight.max()), effective_size(weight)
     error = float(np.linalg.norm(by_cluster(weight - mean, cluster))) / len(weight)
     return Overlap(
         rows=len(weight),
         clusters=len(totals),
         effective_rows=effective,
-        effective_clusters=effective if cluster is None else _effective(totals),
+        effective_clusters=effective if cluster is None else effective_size(totals),
         mean_weight=mean,
         mean_weight_error=error,
         least_weight=least,
@@ -98,10 +99,6 @@ def measure_overlap(weight: np.ndarray, cluster: np.ndarray | None, never_logged
         tail_shape=_tail_shape(weight) if least < largest else None,
         never_logged=never_logged,
     )
-
-
-def _effective(weight: np.ndarray) -> float:
-    return float(weight.sum() ** 2 / squares) if (squares := weight @ weight) else 0.0
 
 
 def _tail_shape(weight: np.ndarray) -> float | None:

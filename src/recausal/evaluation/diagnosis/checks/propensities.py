@@ -14,6 +14,7 @@ from recausal.evaluation.diagnosis.verdict import Check, Effect, Remedy, dots, n
 from recausal.evaluation.diagnosis.weighting import Weighting, weighted_method
 from recausal.report.blocks import Lines, Series
 from recausal.stats.estimate import Estimate
+from recausal.stats.intervals import effective_size
 
 LEVEL_MATTERS = 1.25
 BMSE_MATTERS = 0.04  # the groups' shares are off by a fifth, on average
@@ -26,7 +27,7 @@ def propensities(case: Case, weighting: Weighting) -> Check:
     if weighting.per_round and log.kind == "events":
         needs = f"the rows that drew no response too, or each pair's chance: {option(EXPOSURE)}"
         return Check("not applicable", f"It needs {needs}.")
-    if (effective := weight.sum() ** 2 / (weight @ weight)) < FEWEST_EFFECTIVE:
+    if (effective := effective_size(weight)) < FEWEST_EFFECTIVE:
         return Check("cannot tell", f"Once weighted, the rows are worth only {effective:.0f}.")
     # Each half of the users is judged on the items, and the popularity, that the other half shows.
     groups = [_fifths(case, np.concatenate(case.parts[1 - half :: 2])) for half in (0, 1)]
