@@ -11,6 +11,10 @@ def popularity(cells: Rows) -> np.ndarray:
 
 
 def popularity_by_item(cells: Rows) -> np.ndarray:
-    """Scaled so that all cells average the log's density."""
-    relative = np.sqrt(np.bincount(cells.item, minlength=cells.item_count))
-    return np.minimum(relative * (len(cells) / cells.cell_count / relative.mean()), 1)
+    return popularity_from_counts(np.bincount(cells.item, minlength=cells.item_count), cells.user_count)
+
+
+def popularity_from_counts(counts: np.ndarray, user_count: int) -> np.ndarray:
+    """From each item's number of logged cells. Scaled so that all cells average the log's density."""
+    relative, density = np.sqrt(counts), counts.sum() / (user_count * len(counts))
+    return np.minimum(relative * (density / relative.mean()), 1)

@@ -26,6 +26,20 @@ DEFAULT_CLIP = 0.02
 Asked = TypeVar("Asked", bound=PropensityModel | Regressor)
 
 
+def clipped_inverse(
+    propensity: np.ndarray, clip: float, rows: np.ndarray | None = None
+) -> tuple[np.ndarray, float, float]:
+    """Weights with mean 1, the share that was clipped, and the mean before it was scaled.
+
+    `clip` floors the propensities, as a share of their mean, so that it suits any density. `rows` is how
+    many rows each propensity stands for, if not one.
+    """
+    floor = clip * np.average(propensity, weights=rows)
+    inverse = 1 / np.maximum(propensity, floor)
+    mean = float(np.average(inverse, weights=rows))
+    return inverse / mean, float(np.average(propensity < floor, weights=rows)), mean
+
+
 @dataclass(frozen=True)
 class Weights:
     """One weight a row, with mean 1."""
@@ -37,13 +51,8 @@ class Weights:
 
     @classmethod
     def inverting(cls, propensity: np.ndarray, model: PropensityModel | Regressor, clip: float) -> "Weights":
-        """`clip` floors the propensities, as a share of their mean, so that it suits any density."""
-        floor = clip * propensity.mean()
-        values = 1 / np.maximum(propensity, floor)
-        mean = float(values.mean())
-        return cls(
-            (values / mean).astype(np.float32), name_of(model), float(np.mean(propensity < floor)), mean
-        )
+        values, clipped_share, mean = clipped_inverse(propensity, clip)
+        return cls(values.astype(np.float32), name_of(model), clipped_share, mean)
 
     @property
     def inverse(self) -> np.ndarray:

@@ -9,11 +9,15 @@ from recausal.models.factors import Factors, stacked
 from recausal.models.solution import Solution
 
 
+def by_counts(counts: np.ndarray, user_count: int) -> Solution:
+    return Solution(
+        Factors(stacked(np.ones((user_count, 1))), stacked(counts[:, None].astype(float))), rank=1
+    )
+
+
 def fit(data: TrainingSet, _: Settings) -> Fit:
     events = data.outcome if data.outcome is None or data.kind == "events" else data.outcome > 0
-    counts = np.bincount(data.rows.item, events, data.rows.item_count)
-    factors = Factors(stacked(np.ones((data.rows.user_count, 1))), stacked(counts[:, None].astype(float)))
-    return Fit(Solution(factors, rank=1))
+    return Fit(by_counts(np.bincount(data.rows.item, events, data.rows.item_count), data.rows.user_count))
 
 
 POPULAR = Method(

@@ -11,11 +11,12 @@ from recausal.errors import InputError
 from recausal.methods.baselines import naive, popular, wmf
 from recausal.methods.method import Method
 from recausal.methods.weighting import ips
-from recausal.models.factors import Factors, stacked
 from recausal.models.record import WeightSummary
 from recausal.models.row_loss import HistoryWeights, RowLoss
 from recausal.models.solution import Solution
 from recausal.parallel.pool import Pool
+from recausal.propensity.popularity import popularity_from_counts
+from recausal.propensity.weights import clipped_inverse
 from recausal.training.sharded.blocks import Blocks
 from recausal.training.sharded.solver import Weighted, solve
 
@@ -43,22 +44,17 @@ def _wmf(pool: Pool, blocks: Blocks, settings: Any, seed: int) -> BlockFit:
 
 
 def _ips(pool: Pool, blocks: Blocks, settings: Any, seed: int) -> BlockFit:
-    """With popularity propensities. An item stands for all its rows in the means of `Weights.inverting`."""
-    rows, cells, layout = blocks.tally.rows, blocks.tally.cells, blocks.survey.layout
-    cell_count = len(blocks.survey.users) * len(cells)
-    relative = np.sqrt(cells)
-    propensity = np.minimum(relative * (cells.sum() / cell_count / relative.mean()), 1)
-    floor = settings.clip * np.average(propensity, weights=rows)
-    inverse = 1 / np.maximum(propensity, floor)
-    mean = float(np.average(inverse, weights=rows))
-    weight = inverse / mean
+    """With popularity propensities, so that an item's weight is that of all its rows."""
+    rows, layout, user_count = blocks.tally.rows, blocks.survey.layout, len(blocks.survey.users)
+    propensity = popularity_from_counts(blocks.tally.cells, user_count)
+    weight, clipped_share, mean = clipped_inverse(propensity, settings.clip, rows)
     per_round = layout.kind == "impressions" and EXPOSURE not in layout.roles
     summary = WeightSummary(
         model="popularity",
         rows=int(rows.sum()),
-        clipped_share=float(np.average(propensity < floor, weights=rows)),
+        clipped_share=clipped_share,
         effective_size=float(rows.sum() / np.average(weight**2, weights=rows)),
-        total_to_cells=None if per_round else mean * rows.sum() / cell_count,
+        total_to_cells=None if per_round else mean * rows.sum() / (user_count * len(rows)),
         quantiles=np.quantile(weight, np.linspace(0, 1, 51), method="inverted_cdf", weights=rows).tolist(),
     )
     loss = RowLoss(confidence=getattr(settings, "confidence", None))
@@ -69,8 +65,7 @@ def _ips(pool: Pool, blocks: Blocks, settings: Any, seed: int) -> BlockFit:
 def _popular(_pool: Pool, blocks: Blocks, _settings: Any, _seed: int) -> BlockFit:
     tally = blocks.tally
     counts = tally.liked_outcome if blocks.survey.layout.kind == "events" else tally.liked
-    factors = Factors(stacked(np.ones((len(blocks.survey.users), 1))), stacked(counts[:, None]))
-    return BlockFit(Solution(factors, rank=1))
+    return BlockFit(popular.by_counts(counts, len(blocks.survey.users)))
 
 
 # By function, not by name: an outside method may take a name over.
