@@ -8,6 +8,7 @@ from scipy import stats
 import recausal as rc
 from recausal.benchmark import loop_run
 from recausal.benchmark.loop_rounds import Life, Rules, gini, overlap
+from recausal.benchmark.terms import Terms
 
 SMALL = {"rounds": 3, "users": 60, "items": 50, "explore": 0.1, "trials": 1, "folds": 1}
 QUICK = SMALL | {"seeds": 3, "seed": 500, "threads": 1, "progress": False}
@@ -80,6 +81,13 @@ def test_differences_are_paired_by_world_and_widened_for_their_number(result):
     expected = stats.ttest_rel(*regret.values()).confidence_interval(1 - 0.05 / 2)
     found = result.overall("popular", less_plain=True)
     assert (found.low, found.high) == pytest.approx(tuple(expected))
+
+
+def test_the_plain_model_runs_on_every_backbone_too():
+    """Or else a backbone's gain would pass for the correction's."""
+    pytest.importorskip("torch")
+    entrants = loop_run._entrants(Terms(["ips"], ["ncf"]), Life(RULES, 0))
+    assert [each.name for each in entrants] == ["naive", "naive on ncf", "ips on ncf"]
 
 
 def test_a_failure_is_reported(result):

@@ -1,7 +1,7 @@
 """Retrains each method on what it showed, round after round, and resumes where an earlier run stopped."""
 
 from collections.abc import Mapping
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from typing import Any
 
@@ -11,7 +11,7 @@ from recausal.benchmark.loop_result import Loop
 from recausal.benchmark.loop_rounds import OPENING_ROUNDS, ORACLE, RANDOM, Life, Rules, live, references
 from recausal.benchmark.store import Heat, run_all
 from recausal.benchmark.terms import Terms, seed_range, several
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError, suggestion, whole_number
 from recausal.parallel.local import workers
 from recausal.report import progress as meters
 
@@ -80,8 +80,7 @@ def loop(
 
 def _checked(rules: Rules) -> Rules:
     for name, least in (("rounds", 1), ("slots", 1), ("users", 2), ("items", 1)):
-        if not (isinstance(value := getattr(rules, name), Integral) and int(value) >= least):
-            raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
+        whole_number(name, getattr(rules, name), least)
     if not (isinstance(rules.explore, Real) and 0 <= rules.explore <= _MOST_EXPLORED):
         raise InputError(f"explore must be a number from 0 to {_MOST_EXPLORED}, not {rules.explore!r}.")
     if (needed := (rules.rounds + OPENING_ROUNDS) * rules.slots) > rules.items:
@@ -104,4 +103,4 @@ def _entrants(terms: Terms, life: Life) -> list[Entrant]:
     plain = automatic_job(life.given(), life.seed).line_up.plain
     if clash := next((each.name for each in asked if each.name in (ORACLE, RANDOM)), None):
         raise InputError(f"The name {clash!r} is taken. Give your entrant another `name`.")
-    return with_plain(asked, plain_entrants(plain, None, terms.settings), terms.settings)
+    return with_plain(asked, plain_entrants(plain, terms.backbones, terms.settings), terms.settings)
