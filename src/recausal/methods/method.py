@@ -40,6 +40,7 @@ class Method:
         graph: Its causal graph, as in "user -> click; popularity -> item -> click".
         gated: Whether its score is more than a dot product, whatever the backbone.
         visits_all_cells: Whether its time must grow with users x items.
+        guards_features: Whether it keeps sensitive features out of the scores. `update` then refuses it.
         check: Refuses, before any training, settings that do not suit the features' columns.
         hints: Settings that often do well, tried first in tuning.
     """
@@ -65,6 +66,7 @@ class Method:
     gated: bool = False
     check: Callable[[Any, Mapping[str, list[str]]], object] | None = field(default=None, compare=False)
     hints: tuple[Mapping[str, Any], ...] = ()
+    guards_features: bool = False
     backbone: Backbone | None = None  # set by `on`
 
     @property

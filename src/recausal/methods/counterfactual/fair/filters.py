@@ -14,9 +14,8 @@ _STEP = 0.3
 _NARROWING = 0.75
 _NEIGHBOURS, _MOST_CHECKED = 15, 2000
 _ANCHORS, _RIDGE = 200, 1.0
-_TOLERATED = (
-    0.05  # correlation of an attribute with a fresh guess at it; for two equal groups, an AUC of 0.53
-)
+# The correlation of an attribute with a fresh guess at it; for two equal groups, an AUC of 0.53.
+_TOLERATED = 0.05
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ import numpy as np
 from pydantic import Field
 
 from recausal.data.tables import fold
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError
 from recausal.methods.baselines import naive, wmf
 from recausal.methods.counterfactual.fair.filters import Filter, fit_filter
+from recausal.methods.feature_names import features_of, names_in
 from recausal.methods.method import Dial, Method
 from recausal.methods.settings import BiasedSettings, EventSettings, GradientSettings, Settings
 from recausal.methods.training_set import Fit, TrainingSet
@@ -53,44 +54,31 @@ def protected_columns(
 ) -> list[tuple[np.ndarray, int | None]]:
     """For each sensitive column, its features and the feature that waives it."""
     sources = columns["user"]
-    known = list(dict.fromkeys(sources))
-
-    def features(name: str, setting: str) -> np.ndarray:
-        if not (found := np.flatnonzero([fold(each) == fold(name) for each in sources])).size:
-            raise InputError(
-                f"{setting} names {name!r}, which is no usable column of the user features. "
-                f"{suggestion(name, known)}"
-            )
-        return found
-
-    named = {fold(name): features(name, "sensitive") for name in _listed(settings.sensitive)}
+    named = {
+        fold(name): features_of(name, sources, "sensitive", "user") for name in names_in(settings.sensitive)
+    }
     if not named:
         raise InputError(
             "Method 'pcf' needs the setting `sensitive`: the columns of the user features to protect, with "
-            f"commas between. Choose from: {', '.join(known)}."
+            f"commas between. Choose from: {', '.join(dict.fromkeys(sources))}."
         )
     if (count := sum(map(len, named.values()))) > _MOST_FEATURES:
         raise InputError(
             f"The sensitive columns have {count} levels, and hiding over {_MOST_FEATURES} would leave "
-            "nothing "
-            "of a user's vector. Merge them into fewer groups."
+            "nothing of a user's vector. Merge them into fewer groups."
         )
     waivers = {}
-    for pair in _listed(settings.waivers):
+    for pair in names_in(settings.waivers):
         attribute, _, column = (part.strip() for part in pair.partition(":"))
         if fold(attribute) not in named or not column:
             raise InputError(
                 f"waivers has {pair!r}. Write a sensitive column, a colon and a 0/1 column, as in "
                 "'gender:shares_gender'."
             )
-        if len(flag := features(column, "waivers")) > 1:
+        if len(flag := features_of(column, sources, "waivers", "user")) > 1:
             raise _not_a_flag(column)
         waivers[fold(attribute)] = int(flag[0])
     return [(own, waivers.get(name)) for name, own in named.items()]
-
-
-def _listed(names: str) -> list[str]:
-    return [name.strip() for name in names.split(",") if name.strip()]
 
 
 def _not_a_flag(column: str) -> InputError:
@@ -198,6 +186,7 @@ PCF = Method(
     needs=("user_features",),
     backbones=OF_IDS,
     check=protected_columns,
+    guards_features=True,
     # Tuning is offered no value but 0.
     knob=Dial("restored", "how much of what the filters took out is put back", (0,)),
     graph="sensitive feature -> history -> vector -> score; taste -> history",

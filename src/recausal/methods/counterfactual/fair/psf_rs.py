@@ -12,10 +12,10 @@ import numpy as np
 from pydantic import Field
 
 from recausal.data.roles import UNFAIR
-from recausal.data.tables import fold
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError
 from recausal.methods.baselines.bpr import liked_rows
 from recausal.methods.counterfactual.shift.autoencoding import AutoencoderSettings, refuse_own_backbone
+from recausal.methods.feature_names import features_of
 from recausal.methods.method import EVERY_KIND, Dial, Method
 from recausal.methods.settings import MOST_FACTORS
 from recausal.methods.training_set import Fit, TrainingSet
@@ -45,18 +45,12 @@ class PsfSettings(AutoencoderSettings):
 def sensitive_features(settings: Any, columns: Mapping[str, list[str]]) -> np.ndarray:
     """Which user features come from the sensitive column."""
     refuse_own_backbone(settings)
-    name, usable = settings.sensitive.strip(), list(dict.fromkeys(columns["user"]))
-    if not name:
+    if not (name := settings.sensitive.strip()):
         raise InputError(
             "Method 'psf-rs' needs the setting `sensitive`: a column of the user features. "
-            f"Choose from: {', '.join(usable)}."
+            f"Choose from: {', '.join(dict.fromkeys(columns['user']))}."
         )
-    if not any(own := [fold(each) == fold(name) for each in columns["user"]]):
-        raise InputError(
-            f"sensitive names {name!r}, which is no usable column of the user features. "
-            f"{suggestion(name, usable)}"
-        )
-    return np.flatnonzero(own)
+    return features_of(name, columns["user"], "sensitive", "user")
 
 
 def critic_of(fair: np.ndarray, sensitive: Any, unfair: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -203,6 +197,7 @@ PSF_RS = Method(
     "each epoch; other user features are not read; the KL weight is constant",
     needs=("user_features", UNFAIR),
     check=sensitive_features,
+    guards_features=True,
     kinds=EVERY_KIND,
     target="order",
     backbones=("multvae",),

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from recausal.data.tables import fold
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError
 from recausal.methods.baselines.bpr import pairwise
+from recausal.methods.feature_names import features_of, names_in
 from recausal.methods.losses import PAIR_NOISE, against_negatives
 from recausal.methods.method import Dial, Method
 from recausal.methods.settings import FirmPairSettings, Tuned
@@ -39,19 +39,12 @@ class CrSettings(FirmPairSettings):
 
 def cover_features(cover: str, sources: list[str]) -> np.ndarray:
     """Which features come from the columns that `cover` names."""
-    named, columns = [name.strip() for name in cover.split(",") if name.strip()], list(dict.fromkeys(sources))
-    if not named:
+    if not (named := names_in(cover)):
         raise InputError(
             "Method 'cr' needs the setting `cover`: the columns of the item features that a user sees before "
-            f"clicking, with commas between. Choose from: {', '.join(columns)}."
+            f"clicking, with commas between. Choose from: {', '.join(dict.fromkeys(sources))}."
         )
-    for name in named:
-        if fold(name) not in map(fold, columns):
-            raise InputError(
-                f"cover names {name!r}, which is no usable column of the item features. "
-                f"{suggestion(name, columns)}"
-            )
-    return np.flatnonzero(np.isin([fold(each) for each in sources], [fold(each) for each in named]))
+    return np.unique(np.concatenate([features_of(name, sources, "cover", "item") for name in named]))
 
 
 def cr_loss(match: "Tensor", cover: "Tensor", unseen: "Tensor", cover_weight: float) -> "Tensor":
