@@ -50,6 +50,21 @@ def test_majority_share_splits_a_tie_in_the_history():
     assert (result["majority@2"].value, result.measurement("majority@2").users) == (0.75, 2)
 
 
+def test_impressions_without_a_response_are_no_history():
+    ignored = table(["e", "cd", "ab", "ab"]).drop("rank").with_columns(click=0)
+    impressions = pl.concat([HISTORY.with_columns(click=1), ignored])
+    assert measured("mcd@2", history=impressions) == measured("mcd@2", history=HISTORY)
+    assert measured("mcd@2", history=impressions.drop("click")) != measured("mcd@2", history=HISTORY)
+
+
+def test_a_target_that_became_a_float_keeps_its_meaning():
+    """As in pandas, where a gap makes floats of integers. Without its point, 3.0 would spell 30."""
+    items = pl.DataFrame({"item": list("abcdefg"), "category": [3, 3, 30, 30, 30, 30, 30]})
+    own = pl.DataFrame({"user": [1, 2, 3], "category": [3.0, 3.0, None]})
+    result = rc.evaluate(LISTS, TEST, metrics="target@2", item_features=items, target_category=own)
+    assert result["target@2"].value == pytest.approx((1 + 1 / 2) / 2)
+
+
 def test_target_share_for_all_or_for_each_user():
     assert measured("target@2", target_category="x").value == pytest.approx((1 + 1 / 2 + 1 / 2 + 0) / 4)
     assert measured("tcd@2", target_category="colour=blue").value == pytest.approx((1 / 2 + 1 / 2) / 4)

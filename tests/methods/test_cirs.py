@@ -117,6 +117,14 @@ def test_given_settings_stand_and_a_log_without_order_learns_nothing():
     assert (timeless["fatigue"], timeless["fatigue_interval"]) == (0, None)
 
 
+def test_a_gap_in_a_flag_is_no_category():
+    """The mark of the gap once made that flag a column of two levels, which then was chosen alone."""
+    kind = pl.col("category").rank("dense")
+    flags = WORLD.item_features.select("item", new=pl.when(pl.col("item") > 0).then(kind == 1), old=kind == 2)
+    model = rc.train(WORLD.log, item_features=flags, method="cirs", tune=False, fatigue=1, memory=3)
+    assert model.settings["category"] == ",".join(model.categories.columns) == "new,old"
+
+
 def test_the_column_of_categories():
     sources = ["author"] * 9 + ["shelf"] * 3 + ["drama", "comedy"]
     assert choose_columns(sources, None) == ["author"]

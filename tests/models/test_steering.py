@@ -117,7 +117,7 @@ def test_transitions_by_hand():
     Prices are no category.
     """
     histories = Histories(np.array([0, 2, 4]), np.array([0, 1, 0, 1]), np.zeros(4), None)
-    found = transitions(histories, np.array([[1, 0, 0.3], [0, 1, -2]]))
+    found = transitions(histories, np.array([[1, 0, 0.3], [0, 1, -2]]), [0, 1])
     assert found == pytest.approx(np.array([[0, 2 / 3, 0], [0, 0, 0], [0, 0, 0]]))
 
 

@@ -1,6 +1,6 @@
-"""The categories of items: every level of a category or tag column of their features, and every 0/1
-column."""
+"""The categories of items: each level of a category or tag column of their features, and each 0/1 column."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,17 @@ from recausal.data.encoding import FeatureEncoder, Levels
 from recausal.data.roles import listed
 from recausal.data.tables import fold
 from recausal.errors import InputError, suggestion
+
+
+def category_features(encoder: FeatureEncoder) -> np.ndarray:
+    """Their places among the encoded features. The mark of a gap is 0 or 1 too, but is no category."""
+    return np.flatnonzero(
+        [
+            isinstance(column, Levels) or (column.scale is None and not at)
+            for column in encoder.columns
+            for at in range(len(column.names))
+        ]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +35,14 @@ class Categories:
 
     @classmethod
     def of(cls, encoder: FeatureEncoder, matrix: Any) -> "Categories":
-        is_category = [
-            isinstance(column, Levels) or (column.scale is None and not at)
-            for column in encoder.columns
-            for at in range(len(column.names))
-        ]
-        if not len(kept := np.flatnonzero(is_category)):
+        if not len(kept := category_features(encoder)):
             raise InputError("The item features have no categories. Add a column of them, or of tags.")
         names, sources = encoder.names, encoder.sources
         return cls([names[at] for at in kept], [sources[at] for at in kept], matrix[:, kept], kept)
 
     def find(self, text: str) -> int:
         """From "shelf=coats", or "coats" if only one column has that."""
-        text = str(text).strip()
+        text = re.sub(r"((?:^|=)\s*-?\d+)\.0+$", r"\1", str(text).strip())  # 3.0 is level 3, and not 30
         column, _, level = text.partition("=")
         if fold(level) in ("1", "true", "yes") and fold(column) in map(fold, self.names):  # a 0/1 column
             text = column

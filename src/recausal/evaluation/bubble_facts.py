@@ -12,7 +12,7 @@ import polars as pl
 
 from recausal.data.ids import Vocabulary
 from recausal.data.log import Log
-from recausal.data.roles import ITEM, USER, find_roles, listed, option, with_defaults
+from recausal.data.roles import ITEM, OUTCOME, USER, find_roles, listed, option, with_defaults
 from recausal.data.tables import Table, TableLike, fold, read_table
 from recausal.errors import InputError, suggestion
 from recausal.evaluation.category_columns import choose_columns
@@ -141,10 +141,12 @@ def _read_history(source: TableLike | None, test: Log, models: list[Recommender]
     if source is not None:
         table = read_table(source, "history")
         roles = find_roles(table, (USER, ITEM), with_defaults(table, {USER: None, ITEM: None}, test.roles))
+        responded = _responded(table, roles, test)
         user_ids, item_ids = table.ids(roles[USER]), table.ids(roles[ITEM])
         test.users.require_any(user_ids, user := test.users.rows(user_ids), USER)
         items = Vocabulary.of(item_ids)
-        user, item = user[user >= 0], items.rows(item_ids)[user >= 0]
+        had = (user >= 0) & responded
+        user, item = user[had], items.rows(item_ids)[had]
     elif models:
         items, rows = models[0].items, models[0].users.rows(test.users.ids())
         user, item = models[0].seen.pairs(rows % (len(models[0].users) + 1))
@@ -154,6 +156,15 @@ def _read_history(source: TableLike | None, test: Log, models: list[Recommender]
             f"{option('history')}."
         )
     return Seen.of(user, item, len(test.users)).matrix(len(items)) @ facts.categories_of(items)
+
+
+def _responded(history: Table, ids: Mapping[str, str], test: Log) -> np.ndarray | bool:
+    """An impression that drew no response is no part of a history, here as in a model."""
+    given = with_defaults(history, {**ids, OUTCOME: None}, test.roles)
+    if (column := find_roles(history, (USER, ITEM, OUTCOME), given).get(OUTCOME)) is None:
+        return True
+    outcome = history.numbers(column, allow_missing=True)
+    return outcome == 1 if np.isin(outcome, (0, 1)).all() else True
 
 
 def _read_user_groups(

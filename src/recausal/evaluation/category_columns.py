@@ -3,9 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from recausal.data.tables import fold
 from recausal.errors import InputError, suggestion
@@ -34,10 +31,3 @@ def choose_columns(sources: Sequence[str], asked: str | None) -> list[str]:
                 f"The item features have no column of categories {name.strip()!r}. {suggestion(name, levels)}"
             )
     return list(dict.fromkeys(known[fold(name)] for name in names))
-
-
-def category_features(sources: Sequence[str], matrix: Any, asked: str | None) -> tuple[list[str], np.ndarray]:
-    """The chosen columns and their features' numbers, given each feature's column and items x features."""
-    graded = {sources[at] for at in np.unique(matrix.indices[(matrix.data != 0) & (matrix.data != 1)])}
-    columns = choose_columns([column for column in sources if column not in graded], asked)
-    return columns, np.flatnonzero(np.isin(sources, columns))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from recausal.data.encoding import FeatureEncoder, Levels
+from recausal.data.categories import category_features
+from recausal.data.encoding import FeatureEncoder
 from recausal.data.features import Features
 from recausal.data.ids import Vocabulary
 from recausal.data.roles import ITEM, RANK, SCORE, USER, find_roles, listed, option
@@ -40,8 +41,7 @@ class ListTable:
         if len(roles) < 3:
             raise InputError(
                 f"{table.name} needs a user, an item, and a column named 'score' (higher is better) or "
-                "'rank' "
-                f"(1 is best), but has {listed(table.frame.columns)}. Rename its columns."
+                f"'rank' (1 is best), but has {listed(table.frame.columns)}. Rename its columns."
             )
         column = roles.get(SCORE) or roles[RANK]
         ids = {role: table.ids(roles[role]) for role in (USER, ITEM)}
@@ -130,11 +130,9 @@ def read_categories(source: Source, features: Features | None, named: Sequence[s
 
 
 def _category_features(encoder: FeatureEncoder, named: Sequence[str]) -> list[np.ndarray]:
-    usable, sources = {}, np.array(encoder.sources)
-    for column in encoder.columns:
-        own = np.flatnonzero(sources == column.column)
-        if isinstance(column, Levels) or column.scale is None:
-            usable[column.column] = own if isinstance(column, Levels) else own[:1]
+    features = category_features(encoder)
+    sources = np.array(encoder.sources)[features]
+    usable = {column: features[sources == column] for column in dict.fromkeys(sources.tolist())}
     for name in named:
         if fold(name) not in map(fold, usable):
             raise InputError(

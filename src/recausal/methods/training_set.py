@@ -1,6 +1,6 @@
 """What a method is given: the rows, and the solvers to fit them with."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -48,6 +48,7 @@ class TrainingSet:
     seed: int
     checkpoints: Checkpoints | None = None
     feature_columns: Mapping[str, list[str]] = field(default_factory=dict)  # by side, each feature's source
+    item_categories: Sequence[int] = ()  # the item features that are categories
     monitor: Callable[[Factors], float] | None = None  # a validation loss, for stopping early
     _estimates: dict[object, np.ndarray] = field(default_factory=dict)
 

@@ -34,6 +34,7 @@ class Evidence:
     seed: int
     checkpoints: Checkpoints | None = None
     feature_columns: Mapping[str, list[str]] = field(default_factory=dict)
+    item_categories: Sequence[int] = ()
     curve: "Examination | None" = None  # of positions, where it must not come from all of this log
     item_events: np.ndarray | None = None  # likewise
 
@@ -94,6 +95,7 @@ class Evidence:
             self.seed,
             self.checkpoints,
             self.feature_columns,
+            self.item_categories,
         )
 
     def arrays(self) -> Iterator[object]:
@@ -121,16 +123,13 @@ class Evidence:
 
         users = Vocabulary.of(self.log.users.ids(np.flatnonzero(chosen)))
         items = Vocabulary.of(self.log.items.ids(np.flatnonzero(met)))
-        return Evidence(
-            renumbered(logs[0]),
-            renumbered(logs[1]) if len(logs) > 1 and len(logs[1]) else None,
-            None if self.user_matrix is None else self.user_matrix[np.flatnonzero(chosen)],
-            None if self.item_matrix is None else self.item_matrix[np.flatnonzero(met)],
-            self.seed,
-            self.checkpoints,
-            self.feature_columns,
-            self.curve,
-            None if self.item_events is None else self.item_events[met],
+        return replace(
+            self,
+            log=renumbered(logs[0]),
+            random=renumbered(logs[1]) if len(logs) > 1 and len(logs[1]) else None,
+            user_matrix=None if self.user_matrix is None else self.user_matrix[np.flatnonzero(chosen)],
+            item_matrix=None if self.item_matrix is None else self.item_matrix[np.flatnonzero(met)],
+            item_events=None if self.item_events is None else self.item_events[met],
         )
 
 
@@ -152,7 +151,12 @@ def gather(
         for table, ids in zip(features, (log.users, log.items), strict=True)
     )
     sources = {table.role: table.encoder.sources for table in features if table is not None}
-    return Evidence(log, sampled, user_matrix, item_matrix, seed, feature_columns=sources), features
+    evidence = Evidence(log, sampled, user_matrix, item_matrix, seed, feature_columns=sources)
+    if features[1] is not None:
+        from recausal.data.categories import category_features
+
+        evidence = replace(evidence, item_categories=category_features(features[1].encoder).tolist())
+    return evidence, features
 
 
 def _read_side(source: TableLike | None, role: Literal["user", "item"], log: Log) -> "Features | None":

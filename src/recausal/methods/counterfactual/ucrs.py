@@ -4,6 +4,7 @@ Asked for less of a category, `recommend` then shows more of the likeliest next 
 need no training, and are in `models/steering.py`. Wang et al., SIGIR 2022.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,10 +18,10 @@ from recausal.methods.training_set import Fit, TrainingSet
 from recausal.models.histories import Histories
 
 
-def transitions(histories: Histories, features: Any) -> np.ndarray:
+def transitions(histories: Histories, features: Any, categories: Sequence[int]) -> np.ndarray:
     """A ridge regression of the categories' shares in each history's second half on those in its first."""
     features = sparse.csr_array(features)
-    is_flag = (features != 0).sum(axis=0) == (features == 1).sum(axis=0)
+    is_category = np.isin(np.arange(features.shape[1]), categories)
     lengths = np.diff(histories.indptr)
     user = np.repeat(np.arange(len(lengths)), lengths)
     late = np.arange(len(user)) - histories.indptr[user] >= lengths[user] // 2
@@ -29,10 +30,10 @@ def transitions(histories: Histories, features: Any) -> np.ndarray:
             (1 / np.bincount(user[half])[user[half]], (user[half], histories.item[half])),
             (len(lengths), features.shape[0]),
         )
-        @ (features * is_flag)
+        @ (features * is_category)
         for half in (~late, late)
     )
-    gram = (first.T @ first).toarray() + np.eye(len(is_flag))
+    gram = (first.T @ first).toarray() + np.eye(len(is_category))
     return np.linalg.solve(gram, (first.T @ second).toarray()).astype(np.float32)
 
 
@@ -41,7 +42,7 @@ def _steerable(plain: Method, kinds: tuple[str, ...]) -> Method:
         def learn() -> np.ndarray:
             outcome = None if data.outcome is None else data.outcome[data.logged]
             histories = Histories.of(data.rows.take(data.logged), outcome, data.kind, None)
-            return transitions(histories, data.propensities.item_matrix)
+            return transitions(histories, data.propensities.item_matrix, data.item_categories)
 
         fitted = plain.fit(data, settings)
         return replace(fitted, solution=replace(fitted.solution, transitions=data.remembered("ucrs", learn)))

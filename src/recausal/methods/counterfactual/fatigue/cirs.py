@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from recausal.evaluation.category_columns import category_features
+from recausal.evaluation.category_columns import choose_columns
 from recausal.methods.counterfactual.fatigue.floor import outcome_floor
 from recausal.methods.counterfactual.fatigue.strength import fit_strength
 from recausal.methods.counterfactual.fatigue.wear import category_sets, logged_exposure
@@ -44,7 +44,9 @@ def fit(data: TrainingSet, settings: CirsSettings) -> Fit:
     )
     height = np.maximum(data.label - floor, 0)
     assert rows.time is not None
-    columns, features = category_features(data.feature_columns["item"], matrix, settings.category)
+    sources = data.feature_columns["item"]
+    columns = choose_columns([sources[at] for at in data.item_categories], settings.category)
+    features = [at for at in data.item_categories if sources[at] in columns]
     sets, time = category_sets(matrix[:, features]), rows.time
     memories = np.array(MEMORIES if settings.memory is None else [settings.memory])
     key = ("cirs", settings.fatigue, settings.memory, settings.category)
