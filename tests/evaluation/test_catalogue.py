@@ -2,17 +2,18 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 from recausal.evaluation import catalogue
 from recausal.evaluation.metrics import Metric
 from recausal.evaluation.ranking import per_user_metrics
+from recausal.models.seen import Seen
 
 METRICS = ["ndcg@5", "recall@3", "precision@100", "uauc"]
 
 
+@pytest.mark.parametrize("compiled_from", [0, 1000])
 @pytest.mark.parametrize("repeat", [False, True])
-def test_blocks_agree_with_ranking_every_cell(monkeypatch, repeat):
+def test_blocks_agree_with_ranking_every_cell(monkeypatch, repeat, compiled_from):
     rng = np.random.default_rng(0)
     # The last user and the last item stand for unknown ones, which is where row -1 lands.
     scores = rng.integers(6, size=(21, 16)).astype(np.float32)
@@ -21,10 +22,11 @@ def test_blocks_agree_with_ranking_every_cell(monkeypatch, repeat):
     asked = []
     model = SimpleNamespace(
         items=range(15),
-        seen=sparse.csr_array(seen[:-1]),
+        seen=Seen.of(*np.nonzero(seen), 20),
         score_catalogue=lambda rows: asked.append(len(rows)) or scores[rows, :-1],
     )
     monkeypatch.setattr(catalogue, "BLOCK_CELLS", 60)
+    monkeypatch.setattr(catalogue, "_COMPILED_FROM", compiled_from)
     user, item = np.nonzero(relevant)
     placement = catalogue.place_in_catalogue(
         model, np.append(np.arange(20), -1), user, np.where(item == 15, -1, item), repeat=repeat

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recausal.evaluation.catalogue import BLOCK_CELLS
+from recausal.evaluation.catalogue import blocks_of, catalogue_scores
 from recausal.evaluation.metrics import Metric
 from recausal.evaluation.ranking import place_worth, ranks
 
@@ -37,19 +37,15 @@ class Lists:
 def top_of_catalogue(model: Recommender, user_rows: np.ndarray, k: int, *, repeat: bool) -> Lists:
     """Users are indices into `user_rows`, where -1 is unknown; items are the model's rows."""
     rng, found = np.random.default_rng(0), []
-    k, step = min(k, len(model.items)), max(BLOCK_CELLS // len(model.items), 1)
-    for start in range(0, len(user_rows), step):
-        rows = user_rows[start : start + step]
-        scores = np.require(model.score_catalogue(rows), requirements=["C", "W"])
-        if not repeat:
-            known = np.flatnonzero(rows >= 0)
-            place, item = model.seen.pairs(rows[known])
-            scores[known[place], item] = -np.inf
+    k = min(k, len(model.items))
+    for span in blocks_of(model, len(user_rows)):
+        scores = catalogue_scores(model, user_rows[span], repeat=repeat)
         bar = np.partition(scores, -k, axis=1)[:, -k]
         reached = scores >= bar[:, None]
-        for row in np.flatnonzero(reached.sum(axis=1) > 2 * k + _LONGEST_TIE):
+        counts = np.bincount(np.flatnonzero(reached) // scores.shape[1])
+        for row in np.flatnonzero(counts > 2 * k + _LONGEST_TIE):
             reached[row, rng.permutation(np.flatnonzero(scores[row] == bar[row]))[k + _LONGEST_TIE :]] = False
-        place, item = np.nonzero(reached)
-        found.append((place + start, item, scores[place, item]))
+        place, item = np.divmod(np.flatnonzero(reached), scores.shape[1])  # far quicker than `nonzero`
+        found.append((place + span.start, item, scores[place, item]))
     user, item, score = map(np.concatenate, zip(*found, strict=True))
     return Lists.top(user, item, score, k)
