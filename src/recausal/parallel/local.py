@@ -5,10 +5,12 @@ inside each block, so results are the same bit for bit however many threads run.
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from numbers import Integral
 from typing import TypeVar
 
@@ -30,6 +32,12 @@ def default_threads() -> int:
     return max(1, min(cores, int(cap))) if cap.isdecimal() else cores
 
 
+@lru_cache(maxsize=1)
+def _libraries(_modules: int) -> ThreadpoolController:
+    """Finding the threaded libraries takes milliseconds, and only an import can bring another."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def workers(threads: int | None = None) -> Iterator[None]:
     """Let `each` use this many threads inside the block."""
@@ -39,7 +47,7 @@ def workers(threads: int | None = None) -> Iterator[None]:
     pool = ThreadPoolExecutor(threads) if threads > 1 else None
     token = _pool.set(pool)
     try:
-        with ThreadpoolController().limit(limits=1):
+        with _libraries(len(sys.modules)).limit(limits=1):
             yield
     finally:
         _pool.reset(token)
