@@ -13,7 +13,8 @@ import recausal as rc
 from recausal.extend import BiasedSettings, Fit, Method, Objective
 from recausal.methods import registry
 from recausal.methods.graphs import edges, graphs_page
-from recausal.methods.table import markdown
+from recausal.methods.table import details, markdown
+from recausal.report.terminal import render_text
 from recausal.training import preflight
 
 SHOP = rc.simulate.shop(60, 30, rows_per_user=10, random_rows=100)
@@ -34,6 +35,19 @@ def test_every_method_is_described():
     )
     assert methods.drop("backbones").select(pl.all().str.len_chars() > 1).to_numpy().all()
     assert methods.filter(name="esmm")["needs"][0] == "user, item, outcome (0 or 1), conversion"
+
+
+def test_a_name_leads_to_its_own_idea_and_to_its_file():
+    methods = rc.list_methods()
+    assert methods["idea"].n_unique() == len(methods)
+    for method in registry.BUILT_IN:
+        assert method.idea.endswith(".")
+        source = (Path(rc.__file__).parents[1] / method.source).read_text(encoding="utf-8")
+        assert method.reference.split(";")[0] in source
+    assert render_text(details("MRDR")).splitlines()[3:5] == [
+        "- Idea: As dr-jl, with the imputer weighted for the least variance.",
+        "- Source: recausal/methods/weighting/dr_jl.py",
+    ]
 
 
 def test_the_manuals_table_is_the_registrys():

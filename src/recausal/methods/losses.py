@@ -24,6 +24,7 @@ def softplus(logit: "Tensor") -> "Tensor":
 
 
 def log_loss(logit: "Tensor", label: "Tensor | float") -> "Tensor":
+    """The cross-entropy of each `logit` with its `label`, which may be anywhere from 0 to 1."""
     return softplus(logit) - label * logit
 
 
@@ -46,7 +47,10 @@ def logistic_task(
     others: Mapping[str, float] | None = None,
     **options: Any,
 ) -> Task:
-    """`batch["label"]` is the outcome stretched from 0 to 1, and a served score is stretched back."""
+    """A `Task` whose scores are logits of the outcome. `options` are further fields of that task.
+
+    `batch["label"]` is the outcome stretched from 0 to 1, and a served score is stretched back.
+    """
     low, span = float(outcome.min()), float(np.ptp(outcome)) or 1.0
     label = (outcome - low) / span
     mean = float(np.clip(label.mean(), 0.001, 0.999))

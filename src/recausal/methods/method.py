@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 from recausal.methods.settings import Settings, backbone_settings, joined, portable
@@ -31,6 +32,7 @@ class Method:
     """A recipe: `fit(data, settings)`, and what a user should know before trying it.
 
     Args:
+        idea: What it does, in one sentence.
         needs: Roles besides user, item and the outcome that `kinds` implies; "random", "user_features" and
             "item_features" are those tables.
         target: What the scores estimate, which decides how they are validated. "order" only ranks.
@@ -67,7 +69,14 @@ class Method:
     check: Callable[[Any, Mapping[str, list[str]]], object] | None = field(default=None, compare=False)
     hints: tuple[Mapping[str, Any], ...] = ()
     guards_features: bool = False
+    idea: str = ""
     backbone: Backbone | None = None  # set by `on`
+
+    @property
+    def source(self) -> str:
+        """Where `fit` is written: a file of this package, or the name of another module."""
+        module = (self.fit.func if isinstance(self.fit, partial) else self.fit).__module__
+        return f"{module.replace('.', '/')}.py" if module.startswith("recausal.") else module
 
     @property
     def predicts_outcome(self) -> bool:

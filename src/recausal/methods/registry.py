@@ -6,6 +6,7 @@ from importlib.metadata import entry_points
 
 import polars as pl
 
+from recausal.data.roles import DURATION, WATCH_TIME
 from recausal.errors import InputError, suggestion
 from recausal.methods.baselines import bpr, ease, naive, popular, recent, wmf
 from recausal.methods.conversion import escm2
@@ -73,12 +74,17 @@ def recipes_of(name: str) -> list[Method]:
 
 
 def list_methods() -> pl.DataFrame:
-    """One row a method: name, family, needs, backbones, fidelity, reference, corrects and solver."""
+    """Every method that `train` takes, one to a row.
+
+    The columns are name, family, needs, backbones, fidelity, reference, corrects, solver, idea and source.
+    """
     rows = []
     for name in dict.fromkeys(method.name for method in every_method()):
         recipes = recipes_of(name)
         first, kinds = recipes[0], {kind for recipe in recipes for kind in recipe.kinds}
         outcome = [] if "events" in kinds else ["outcome"] if "ratings" in kinds else ["outcome (0 or 1)"]
+        if DURATION in first.needs:  # the outcome is then the watch time, whatever else the log has
+            outcome = [WATCH_TIME]
         rows.append(
             {
                 "name": name,
@@ -91,6 +97,8 @@ def list_methods() -> pl.DataFrame:
                 "reference": "; ".join(dict.fromkeys(recipe.reference for recipe in recipes)),
                 "corrects": first.corrects,
                 "solver": first.solver,
+                "idea": first.idea,
+                "source": ", ".join(dict.fromkeys(recipe.source for recipe in recipes)),
             }
         )
     return pl.DataFrame(rows)

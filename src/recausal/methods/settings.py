@@ -15,6 +15,8 @@ MOST_FACTORS = 1024
 
 @dataclass(frozen=True)
 class Tuned:
+    """Marks a setting that tuning searches from `low` to `high`: on a log scale, unless `log` is false."""
+
     low: float
     high: float
     log: bool = True
@@ -22,11 +24,16 @@ class Tuned:
 
 @dataclass(frozen=True)
 class Among:
+    """Marks a setting that tuning picks from `choices`."""
+
     choices: tuple[str, ...]
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
+    # A run uses few of the methods, so each one's validator is built when it is first needed.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True, defer_build=True
+    )
 
     @field_validator("*")
     @classmethod
@@ -90,12 +97,16 @@ class FactorSettings(Settings):
 
 
 class BiasedSettings(FactorSettings):
+    """The settings of `naive`: factors, their ridge, and biases. Subclass it for a model of the outcome."""
+
     user_bias_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(0.7, 50)] = 3.0
     item_bias_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(1, 100)] = 8.0
     feature_bias_regularization: Annotated[float, Field(ge=1e-6, le=1e9), Tuned(1, 300)] = 10.0
 
 
 class EventSettings(FactorSettings):
+    """The settings of `wmf`: factors, their ridge, and the confidence that an event adds."""
+
     factors: Annotated[int, Field(ge=1, le=MOST_FACTORS), Tuned(4, 128)] = 64
     regularization: Annotated[float, Field(ge=1e-6, le=1e6), Tuned(0.03, 2.0)] = 0.3
     regularization_exponent: Annotated[float, Field(ge=0, le=1), Tuned(0, 1, log=False)] = 0.5
@@ -103,6 +114,8 @@ class EventSettings(FactorSettings):
 
 
 class WeightingSettings(Settings):
+    """Add this base to use `TrainingSet.weights`. `clip` floors propensities, as a share of their mean."""
+
     propensity_model: PropensityModel | Literal["auto"] | Regressor = "auto"
     clip: Annotated[float, Field(ge=0, le=1), Tuned(0.01, 1)] = DEFAULT_CLIP
 
@@ -112,6 +125,8 @@ class TurnSettings(Settings):
 
 
 class PairSettings(FactorSettings):
+    """For a loss that sets each row against `negatives` other items, as that of `bpr` does."""
+
     factors: Annotated[int, Field(ge=1, le=MOST_FACTORS), Tuned(8, 128)] = 64
     regularization: Annotated[float, Field(ge=1e-6, le=1e6), Tuned(0.01, 1.0)] = 0.15
     negatives: Annotated[int, Field(ge=1, le=1_000_000)] = 8

@@ -28,6 +28,8 @@ _NUISANCE_SWEEPS = 10
 
 @dataclass(frozen=True)
 class Fit:
+    """What a method's `fit` returns: the `solution` to serve, and what the report and newcomers need."""
+
     solution: Solution
     loss: RowLoss | None = None  # how least squares solves for a new user; without it, a regression guesses
     weights: Weights | None = None

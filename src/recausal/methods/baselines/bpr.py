@@ -61,6 +61,7 @@ BPR = Method(
     "baseline",
     fit,
     BprSettings,
+    idea="A user's own items should outscore random others.",
     assumes="What a user did not touch, they like less, whether or not they were shown it.",
     reference="Rendle et al., UAI 2009",
     corrects="nothing",

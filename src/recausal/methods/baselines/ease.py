@@ -30,6 +30,7 @@ EASE = Method(
     EaseSettings,
     WMF.assumes,
     "Steck, WWW 2019",
+    idea="Each item is regressed on the user's other items, in closed form.",
     corrects="nothing",
     kinds=EVERY_KIND,
     target="order",

@@ -18,6 +18,7 @@ NAIVE = Method(
     "baseline",
     fit,
     BiasedSettings,
+    idea="Factors and biases are fitted to the logged outcomes.",
     assumes="Logged pairs are like the pairs that were not logged.",
     reference="Koren, Bell and Volinsky, IEEE Computer 2009",
     corrects="nothing",

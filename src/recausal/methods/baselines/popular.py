@@ -25,6 +25,7 @@ POPULAR = Method(
     "baseline",
     fit,
     Settings,
+    idea="Everyone gets the items with the most events, clicks or ratings.",
     assumes="Everyone likes what is logged most often.",
     reference="Cremonesi, Koren and Turrin, RecSys 2010",
     kinds=EVERY_KIND,

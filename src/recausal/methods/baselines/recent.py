@@ -71,6 +71,7 @@ RECENT = Method(
     "baseline",
     fit,
     RecentSettings,
+    idea="A user's later events count for more, and so do items on the rise.",
     assumes="What a user did last, and what everyone took lately, say most about what comes next.",
     reference="after Ding and Li, CIKM 2005",
     corrects="staleness",

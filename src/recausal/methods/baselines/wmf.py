@@ -26,6 +26,7 @@ WMF = Method(
     "baseline",
     fit,
     EventSettings,
+    idea="All cells are fitted to 0, and logged ones to 1 with more confidence.",
     assumes="What a user did not touch, they like less, whether or not they were shown it.",
     reference="Hu, Koren and Volinsky, ICDM 2008",
     kinds=EVERY_KIND,

@@ -148,17 +148,28 @@ _funnel: Any = partial(
 METHODS = (
     _funnel(
         "esmm",
+        idea="The chances of a click and of a conversion are multiplied, and fitted to all impressions.",
         fit=partial(fit, mix=Mix(joint_weight=1.0)),
         settings=FunnelSettings,
         reference="Ma et al., SIGIR 2018",
     ),
-    _funnel("multi-ipw", fit=partial(fit, mix=Mix(risk_weight=1.0)), reference="Zhang et al., WWW 2020"),
+    _funnel(
+        "multi-ipw",
+        idea="Conversions are fitted on clicks, each weighted by how unlikely it was.",
+        fit=partial(fit, mix=Mix(risk_weight=1.0)),
+        reference="Zhang et al., WWW 2020",
+    ),
     _funnel(
         "multi-dr",
+        idea="As multi-ipw, with imputed errors for the impressions that got no click.",
         fit=partial(fit, mix=Mix(risk_weight=1.0, estimator="dr")),
         reference="Zhang et al., WWW 2020",
     ),
     _funnel(
-        "escm2", fit=partial(fit, mix=Mix()), settings=Escm2Settings, reference="Wang et al., SIGIR 2022"
+        "escm2",
+        idea="The loss of esmm is added to that of multi-ipw or multi-dr.",
+        fit=partial(fit, mix=Mix()),
+        settings=Escm2Settings,
+        reference="Wang et al., SIGIR 2022",
     ),
 )

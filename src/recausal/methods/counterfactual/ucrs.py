@@ -55,6 +55,7 @@ def _steerable(plain: Method, kinds: tuple[str, ...]) -> Method:
         kinds=kinds,
         needs=("item_features",),
         automatic=False,
+        idea="The plain model also learns where users go from each category, for steering.",
         corrects="filter bubbles, when steered",
         assumes="Users who leave a category move as earlier users did. Unsteered, it is the plain model.",
         reference="Wang et al., SIGIR 2022",

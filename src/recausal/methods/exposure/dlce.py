@@ -59,6 +59,7 @@ DLCE = Method(
     DlceSettings,
     "Nothing but the propensity decided what was recommended, and unrecommended items are logged too.",
     "Sato et al., RecSys 2020",
+    idea="A purchase lifts its item if it was recommended, and lowers it if not.",
     corrects="purchases that would happen anyway",
     fidelity="several other items a row, with item biases; the loss's steepness is left to the ridge",
     needs=(TREATED,),

@@ -85,6 +85,7 @@ EXPOMF = Method(
     ExpoSettings,
     "Exposure depends on the item alone, and a user who saw an item and did not act dislikes it.",
     "Liang et al., WWW 2016",
+    idea="A missing event is dislike only if the item was seen, and that is inferred.",
     corrects="exposure",
     fidelity="a flat prior on each item's exposure; conjugate gradients in place of exact solves",
     kinds=EVERY_KIND,

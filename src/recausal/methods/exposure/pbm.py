@@ -60,6 +60,7 @@ PBM = Method(
     PbmSettings,
     "Whether an item is looked at depends on its position and context alone, and items change position.",
     "Joachims et al., WSDM 2017; Wang et al., WSDM 2018; Qin et al., KDD 2020",
+    idea="Clicks are divided by the chance that their position was looked at.",
     corrects="position",
     fidelity="the curve comes from moves that taste does not explain, not from EM; rows weigh their "
     "examination; the ranker's own order is a prior, unless ranker_weight=0",

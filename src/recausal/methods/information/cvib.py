@@ -54,6 +54,7 @@ CVIB = Method(
     CvibSettings,
     "Unlogged pairs would get outcomes like those of logged pairs, on average.",
     "Wang et al., NeurIPS 2020",
+    idea="Predictions on unlogged cells should resemble logged ones, and confidence is penalised.",
     fidelity="follows the paper; in its released code the sampled cells cancel",
     solver="gradient",
 )

@@ -76,6 +76,7 @@ DIB = Method(
     DibSettings,
     "The bias is a part of the score that adds to liking, and predicts nothing on its own.",
     "Liu et al., RecSys 2021",
+    idea="A second model holds what only the bias explains, and is dropped.",
     fidelity="a ridge on both blocks; with outcomes, an intercept that the bias block cannot move",
     solver="gradient",
 )

@@ -78,6 +78,7 @@ AUTODEBIAS = Method(
     AutoDebiasSettings,
     ASSUMES,
     "Chen et al., SIGIR 2021",
+    idea="The random sample teaches the rows' weights, and the missing cells' weights and label.",
     corrects="selection and exposure",
     fidelity=(
         "looks ahead by solver steps on all rows; logged cells get no pseudo-label; the last fit sees the "

@@ -89,6 +89,7 @@ METHODS = tuple(
         joined("BalancedSettings", (BalSettings, method.settings)),
         autodebias.ASSUMES,
         "Li et al., WWW 2023",
+        idea=f"The terms of {method.name} are tilted until its loss equals the random sample's.",
         corrects="selection, with hidden confounding",
         fidelity=(
             "factors are a product of user, item and outcome effects; both losses are of held-out "

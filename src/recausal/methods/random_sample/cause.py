@@ -50,6 +50,7 @@ CAUSE = Method(
     CauseSettings,
     ASSUMES,
     "Bonner and Vasile, RecSys 2018",
+    idea="The log's item vectors are drawn towards those of the random sample.",
     fidelity="no learned scale on the dot product; item biases are tied too",
     needs=("random",),
     solver="gradient",

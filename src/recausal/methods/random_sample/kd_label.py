@@ -49,6 +49,7 @@ KD_LABEL = Method(
     KdSettings,
     ASSUMES,
     "Liu et al., SIGIR 2020",
+    idea="A teacher that saw only the random sample adjusts the labels, or labels all cells.",
     fidelity=(
         "the teacher is rescaled over the whole log, not each batch, and centred; the student sees the "
         "random rows"

@@ -56,6 +56,7 @@ LTD = Method(
     LtdSettings,
     ASSUMES,
     "Wang et al., WSDM 2021",
+    idea="Propensities are adjusted until the model that they train does well on the random sample.",
     fidelity=(
         "learns user, item and outcome effects on top of the fitted propensities; the last fit sees the "
         "random rows"

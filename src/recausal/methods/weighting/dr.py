@@ -46,6 +46,14 @@ def fit(data: TrainingSet, settings: DrSettings) -> Fit:
 ASSUMES = "Either the propensities or the imputed outcomes are right."
 
 DR = Method(
-    "dr", "weighting", fit, DrSettings, ASSUMES, "Wang et al., ICML 2019", automatic=True, hints=HINTS
+    "dr",
+    "weighting",
+    fit,
+    DrSettings,
+    ASSUMES,
+    "Wang et al., ICML 2019",
+    idea="All cells are fitted to an imputer, whose errors the weighted rows correct.",
+    automatic=True,
+    hints=HINTS,
 )
 METHODS = (DR,)

@@ -67,13 +67,28 @@ _joint = partial(
     Method, family="weighting", settings=dr.JointSettings, assumes=dr.ASSUMES, fidelity=RESIDUAL, hints=HINTS
 )
 METHODS = (
-    _joint("dr-jl", fit=fit, reference="Wang et al., ICML 2019", automatic=True),
     _joint(
-        "mrdr", fit=partial(fit, emphasis=IMPUTER_WEIGHTS["variance"]), reference="Guo et al., SIGIR 2021"
+        "dr-jl",
+        idea="As dr, but the imputer and the model take turns.",
+        fit=fit,
+        reference="Wang et al., ICML 2019",
+        automatic=True,
     ),
-    _joint("dr-bias", fit=partial(fit, emphasis=IMPUTER_WEIGHTS["bias"]), reference="Dai et al., KDD 2022"),
+    _joint(
+        "mrdr",
+        idea="As dr-jl, with the imputer weighted for the least variance.",
+        fit=partial(fit, emphasis=IMPUTER_WEIGHTS["variance"]),
+        reference="Guo et al., SIGIR 2021",
+    ),
+    _joint(
+        "dr-bias",
+        idea="As dr-jl, with the imputer weighted for the least bias.",
+        fit=partial(fit, emphasis=IMPUTER_WEIGHTS["bias"]),
+        reference="Dai et al., KDD 2022",
+    ),
     _joint(
         "dr-mse",
+        idea="As dr-jl, with the imputer weighted for a mix of bias and variance.",
         fit=fit_mse,
         settings=MseSettings,
         reference="Dai et al., KDD 2022",

@@ -48,6 +48,7 @@ EIB = Method(
     "weighting",
     fit,
     EibSettings,
+    idea="Cells with no row are fitted too, to one imputed outcome.",
     assumes="One imputed outcome stands in well for the pairs that were not logged.",
     reference="Steck, KDD 2010; Wang et al., ICML 2019",
     fidelity="Steck's tuned imputed weight and value; imputed_share=1 is the estimator of Wang et al.",

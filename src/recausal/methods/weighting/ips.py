@@ -46,7 +46,15 @@ ASSUMES = "The propensities are right, and every pair had some chance of being l
 HINTS = ({"clip": 0.5},)
 
 IPS = Method(
-    "ips", "weighting", fit, IpsSettings, ASSUMES, "Schnabel et al., ICML 2016", automatic=True, hints=HINTS
+    "ips",
+    "weighting",
+    fit,
+    IpsSettings,
+    ASSUMES,
+    "Schnabel et al., ICML 2016",
+    idea="A row counts for as many cells as it was unlikely to be logged.",
+    automatic=True,
+    hints=HINTS,
 )
 EVENT_IPS = Method(
     "ips",
@@ -55,6 +63,7 @@ EVENT_IPS = Method(
     EventIpsSettings,
     ASSUMES,
     "Saito et al., WSDM 2020",
+    idea="An event counts for more, the less likely its item was to be seen.",
     fidelity="on events: squared loss, relative propensities, and the confidence weights of wmf",
     kinds=("events",),
     target="order",

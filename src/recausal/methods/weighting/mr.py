@@ -90,6 +90,7 @@ MR = Method(
     "The chosen propensities are right, or a linear mix of two error models is. If the chosen ones depend "
     "on user and item alone, a mix with even and count-based exposure will do too.",
     "Li et al., AAAI 2023",
+    idea="Weights come from a regression on several propensity and error models.",
     fidelity=(
         "the mix is solved on all rows in each turn, with the imputed errors held fixed, and is shrunk "
         "towards the chosen propensities' weights"

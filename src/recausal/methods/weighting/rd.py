@@ -84,6 +84,8 @@ def _robust(
         name=f"{prefix}-{method.name}",
         fit=partial(fit, base_of=base_of),
         settings=joined("RobustSettings", (own, method.settings)),
+        idea=f"As {method.name}, under the worst weights that a hidden confounder could make true"
+        + (", relative to a benchmark." if own is BrdSettings else "."),
         assumes="No hidden confounder changes the odds of being logged by more than `gamma` times.",
         reference="Ding et al., KDD 2022",
         corrects="selection, with hidden confounding",

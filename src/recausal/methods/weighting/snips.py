@@ -36,6 +36,7 @@ SNIPS = Method(
     SnipsSettings,
     ASSUMES,
     "Schnabel et al., ICML 2016",
+    idea="Inverse propensities are divided by their sum, over the log or within each user.",
     fidelity="follows the paper with within='log', which gives the model of ips; within='user' is added",
     automatic=True,
     hints=({"within": "user"},),

@@ -55,6 +55,7 @@ STABLE_DR = Method(
     StableSettings,
     "Either the propensities or the imputed errors are right.",
     "Li et al., ICLR 2023",
+    idea="Weights are bent until they get the mean imputed error right.",
     fidelity="the constraint tilts the fitted propensities as little as it can, instead of retraining them",
     hints=ips.HINTS,
 )

@@ -45,8 +45,18 @@ _targeted = partial(
     Method, family="weighting", assumes=dr.ASSUMES, reference="Li et al., ICLR 2023", hints=HINTS
 )
 METHODS = (
-    _targeted("tdr", fit=fit, settings=dr.DrSettings, fidelity=_SHIFT),
     _targeted(
-        "tdr-cl", fit=fit_jointly, settings=dr.JointSettings, fidelity=f"{_SHIFT}; propensities stay fixed"
+        "tdr",
+        idea="The imputation is shifted until the weighted rows have nothing left to correct.",
+        fit=fit,
+        settings=dr.DrSettings,
+        fidelity=_SHIFT,
+    ),
+    _targeted(
+        "tdr-cl",
+        idea="As tdr, with a new shift in each turn of dr-jl.",
+        fit=fit_jointly,
+        settings=dr.JointSettings,
+        fidelity=f"{_SHIFT}; propensities stay fixed",
     ),
 )

@@ -104,6 +104,18 @@ _balanced = partial(
     hints=ips.HINTS,
 )
 METHODS = (
-    _balanced("ips-v2", fit=partial(fit, doubly_robust=False), settings=IpsV2Settings, assumes=ips.ASSUMES),
-    _balanced("dr-v2", fit=partial(fit, doubly_robust=True), settings=DrV2Settings, assumes=dr.ASSUMES),
+    _balanced(
+        "ips-v2",
+        idea="As ips, with propensities that balance the predictions of logged and unlogged cells.",
+        fit=partial(fit, doubly_robust=False),
+        settings=IpsV2Settings,
+        assumes=ips.ASSUMES,
+    ),
+    _balanced(
+        "dr-v2",
+        idea="As dr, with the balancing propensities of ips-v2.",
+        fit=partial(fit, doubly_robust=True),
+        settings=DrV2Settings,
+        assumes=dr.ASSUMES,
+    ),
 )

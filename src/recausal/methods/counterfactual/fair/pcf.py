@@ -176,6 +176,7 @@ PCF = Method(
     "counterfactual",
     partial(fit, naive.fit),
     PcfSettings,
+    idea="Each user's vector is filtered until it hides the features that they want protected.",
     assumes="Whatever a vector reveals of a protected attribute should go, even where the groups' tastes "
     "really differ.",
     reference="Li et al., SIGIR 2021",

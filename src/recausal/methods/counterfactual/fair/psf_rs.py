@@ -189,6 +189,7 @@ PSF_RS = Method(
     "counterfactual",
     fit,
     PsfSettings,
+    idea="One code learns the rows that users reported as unfair, and only the other is served.",
     assumes="The rows that some users report as unfair are like those that the others do not report.",
     reference="Zhu et al., KDD 2023",
     corrects="an unfair path",

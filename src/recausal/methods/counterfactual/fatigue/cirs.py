@@ -91,6 +91,7 @@ CIRS = Method(
     "counterfactual",
     fit,
     CirsSettings,
+    idea="An outcome is interest, worn down by recent items of its category; the interest is served.",
     assumes="Users tire of a category that they have just had. Scores are what a fresh user would give, so "
     "with fatigue they lie above the logged outcomes.",
     reference="Gao et al., TOIS 2023",

@@ -134,6 +134,7 @@ CAUSPREF = Method(
     "counterfactual",
     fit,
     CausprefSettings,
+    idea="A sparse graph predicts the features of liked items from those of their users.",
     assumes="Features say all that matters on both sides, and which item features a user likes, given "
     "theirs, does not change.",
     reference="He et al., WWW 2022",

@@ -122,6 +122,7 @@ CDR = Method(
     "counterfactual",
     fit,
     CdrSettings,
+    idea="Each period of a history revises the taste, and the latest is served.",
     assumes="Tastes change within a history, and the latest one lasts.",
     reference="Wang et al., TOIS 2023",
     corrects="drift",

@@ -104,6 +104,7 @@ COR = Method(
     "counterfactual",
     fit,
     CorSettings,
+    idea="Part of a taste follows the user's features, so new features move only that part.",
     assumes="User features cause tastes, and hidden traits are independent of them and outlast a change.",
     reference="Wang et al., WWW 2022",
     corrects="changed user features",

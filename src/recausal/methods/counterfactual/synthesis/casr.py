@@ -118,6 +118,7 @@ CASR = Method(
     "counterfactual",
     fit,
     CasrSettings,
+    idea="A sampler says what would have come next, had one item of a history been another.",
     assumes="A sampler fitted to the log knows what follows histories that never happened.",
     reference="Wang et al., SIGIR 2021",
     corrects="sparse histories",

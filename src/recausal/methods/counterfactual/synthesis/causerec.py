@@ -90,6 +90,7 @@ CAUSEREC = Method(
     "counterfactual",
     fit,
     CauseRecSettings,
+    idea="A user should survive a change to the noise in their history, but not to its essence.",
     assumes="The part of a history that is unlike the next item is noise.",
     reference="Zhang et al., SIGIR 2021",
     corrects="noisy histories",

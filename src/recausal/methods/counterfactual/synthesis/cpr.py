@@ -81,6 +81,7 @@ CPR = Method(
     "counterfactual",
     fit,
     CprSettings,
+    idea="A simulator says what users would have chosen from lists that they never saw.",
     assumes="Rows that share a user and a time were one list, and choices within lists carry over to any "
     "list.",
     reference="Yang et al., CIKM 2021",

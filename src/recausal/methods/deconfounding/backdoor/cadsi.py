@@ -62,6 +62,7 @@ CADSI = Method(
     "observed confounder",
     fit,
     CadsiSettings,
+    idea="Each user's pull towards item aspects is averaged out.",
     assumes="The item features steer what each user meets, and a liking for them is no part of intent.",
     reference="Wang et al., TKDE 2022",
     corrects="item aspects",

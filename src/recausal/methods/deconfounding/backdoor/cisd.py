@@ -59,6 +59,7 @@ CISD = Method(
     "observed confounder",
     fit,
     CisdSettings,
+    idea="A row's sentiment is divided out of its rating.",
     assumes="The confounder multiplies the outcome, and is a mood or manner that the match does not cause.",
     reference="He et al., CIKM 2022",
     corrects="a confounder",

@@ -67,6 +67,7 @@ DCM = Method(
     "observed confounder",
     fit,
     DcmSettings,
+    idea="An item's content is served at the average location.",
     assumes="Items of one location are, on average, as good for each user as those of any other.",
     reference="Yang et al., SIGIR 2021",
     corrects="a confounder",

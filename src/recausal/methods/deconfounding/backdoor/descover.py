@@ -67,6 +67,7 @@ DESCOVER = Method(
     "observed confounder",
     fit,
     DescoverSettings,
+    idea="What an item scores for the average user, or for single keywords, is subtracted.",
     assumes="Topics of the user features are taste. What suits every topic, or follows one keyword, is not.",
     reference="Rajanala et al., SIGIR 2022",
     corrects="popularity",

@@ -92,6 +92,7 @@ VSR = Method(
     "observed confounder",
     fit,
     VsrSettings,
+    idea="Users are weighted so that their bundles of items are unrelated to their features.",
     assumes="The user features hold all that decides both bundle and outcome, and rule out no bundle.",
     reference="Zou et al., NeurIPS 2020",
     fidelity=(

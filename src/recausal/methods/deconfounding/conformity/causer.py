@@ -98,6 +98,7 @@ CAUSER = Method(
     "popularity",
     fit,
     CauserSettings,
+    idea="The users' common direction and each item's direct effect are removed.",
     assumes="What all sessions have in common, and what an item draws on its own, is popularity, not merit.",
     reference="Gupta et al., CIKM 2021",
     corrects="popularity",

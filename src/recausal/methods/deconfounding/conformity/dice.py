@@ -105,6 +105,7 @@ DICE = Method(
     "popularity",
     fit,
     DiceSettings,
+    idea="Half of each vector learns interest, and half conformity.",
     assumes="Interest and conformity add up to a click, and a popular item draws more conformity.",
     reference="Zheng et al., WWW 2021",
     corrects="popularity",

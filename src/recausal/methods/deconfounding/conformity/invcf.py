@@ -110,6 +110,7 @@ INVCF = Method(
     "popularity",
     fit,
     InvcfSettings,
+    idea="Taste must predict a click beside anyone's popularity, and only taste is served.",
     assumes="Taste stays as it is while popularity shifts, and is independent of popularity.",
     reference="Zhang et al., WWW 2023",
     corrects="popularity",

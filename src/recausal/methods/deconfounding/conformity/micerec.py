@@ -144,6 +144,7 @@ MICEREC = Method(
     "popularity",
     fit,
     MicerecSettings,
+    idea="A user has several interests and one conformity, and categories tell them apart.",
     assumes="Interest and conformity add up to a click, and people stay interested in categories they know.",
     reference="MiceRec, SDM 2022",
     corrects="popularity",

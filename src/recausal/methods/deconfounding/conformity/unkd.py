@@ -90,6 +90,7 @@ UNKD = Method(
     "popularity",
     fit,
     UnkdSettings,
+    idea="A student learns a teacher's order among items that are about as popular.",
     assumes="Among items that are about as popular, the teacher's order is unbiased.",
     reference="Chen et al., WSDM 2023",
     corrects="popularity",

@@ -47,6 +47,7 @@ DEEP_DECONF = Method(
     CodeSettings,
     "What drives both exposure and outcomes acts on many of a user's items, so it shows in what they met.",
     "Zhu et al., 2022",
+    idea="A code of each user's exposures stands in for the hidden confounder.",
     corrects="hidden confounders",
     fidelity="the outcome model is the backbone with squared loss on the logged rows (by least squares on "
     "mf), not a second, multinomial autoencoder; the exposure model has a hidden layer in its encoder, "
@@ -59,6 +60,7 @@ IDCF = replace(
     DEEP_DECONF,
     name="idcf",
     fit=partial(fit, proxies=True),
+    idea="A code of each user's exposures, with a prior from their features, stands in for the confounder.",
     assumes="User features vary enough with the hidden confounder, and bear on exposure only through it.",
     reference="Zhang et al., KDD 2023",
     fidelity="the prior and the decoder are linear, with ridges, and offsets for activity and popularity; "

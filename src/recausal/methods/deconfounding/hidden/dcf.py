@@ -65,6 +65,7 @@ DCF = Method(
     DcfSettings,
     "What drives both exposure and outcomes acts on many of a user's items, so it shows in what they met.",
     "Wang et al., RecSys 2020",
+    idea="A Poisson model of exposure stands in for the hidden confounder.",
     corrects="hidden confounders",
     fidelity="squared loss on the logged rows, not on all cells; biases; the substitute is relative to its "
     "user's mean, and users' slopes on it shrink to a common one",

@@ -127,6 +127,7 @@ CI_LIGHTGCN = Method(
     "incremental",
     fit,
     CiSettings,
+    idea="Each period is learned without the old rows, and silent users follow their neighbours.",
     assumes="Users and items that were alike stay alike, so the silent ones drift as their neighbours do.",
     reference="Ding et al., TNNLS 2022",
     corrects="staleness",

@@ -94,6 +94,7 @@ CAUSALD = Method(
     "mediator",
     fit,
     CausalDSettings,
+    idea="A student learns front-door labels from teachers fitted to groups of users.",
     assumes="A history acts on the next event only through its encoding, which differs between groups.",
     reference="Zhang et al., TKDE 2023",
     corrects="a hidden cause of both the history and the next event",

@@ -94,6 +94,7 @@ CR = Method(
     "mediator",
     fit,
     CrSettings,
+    idea="The clicks that the features named in `cover` would draw on their own are subtracted.",
     assumes="The cover columns hold all that draws a click without earning a like.",
     reference="Wang et al., SIGIR 2021",
     corrects="clickbait",

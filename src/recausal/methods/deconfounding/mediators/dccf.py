@@ -52,6 +52,7 @@ METHODS = tuple(
         family="mediator",
         fit=partial(fit, plain=plain.fit),
         settings=joined("DccfSettings", (FrontDoorSettings, plain.settings)),
+        idea="An item's features are kept, and its id is averaged over.",
         assumes="An item pleases only through its features, and what promotes it is unrelated to them.",
         reference="Xu et al., TORS 2023",
         corrects="a hidden cause of both exposure and response",

@@ -92,6 +92,7 @@ HCR = Method(
     "mediator",
     fit,
     HcrSettings,
+    idea="Only the likes that come through a click and a match of features count.",
     assumes="What an item's features do not explain of its likes is confounding, and does not sway clicks.",
     reference="Zhu et al., 2022",
     corrects="a hidden cause of likes",

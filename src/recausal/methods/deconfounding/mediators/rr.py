@@ -75,6 +75,7 @@ RR = Method(
     "mediator",
     fit,
     RrSettings,
+    idea="The click score is multiplied by a power of the item's likes per click.",
     assumes="A click that led to nothing was drawn by the cover, and some covers do that to everyone.",
     reference="Wang et al., SIGIR 2021",
     corrects="clickbait",

@@ -66,6 +66,7 @@ D2Q = Method(
     "observed confounder",
     fit,
     D2qSettings,
+    idea="The label is a watch time's rank among items of like length.",
     assumes="Items of every length are about equally well liked, and more liking means more watching.",
     reference="Zhan et al., KDD 2022",
     corrects="duration",

@@ -76,6 +76,7 @@ DCR = Method(
     "observed confounder",
     fit,
     DcrSettings,
+    idea="Each value of the confounder has an expert, and their average is served.",
     assumes="The confounder shifts and stretches outcomes alike for all. If it belongs to the item, its "
     "groups are about equally well liked.",
     reference="He et al., TOIS 2023",

@@ -83,6 +83,7 @@ DECRS = Method(
     "observed confounder",
     fit,
     DecrsSettings,
+    idea="What a user's past mix of item groups explains is taken out of their vector.",
     assumes="A user whose mix of item groups has been changing does not want more of their past mix.",
     reference="Wang et al., KDD 2021",
     corrects="amplified habits",

@@ -41,6 +41,7 @@ DML = replace(
     name="dml",
     fit=fit,
     settings=DmlSettings,
+    idea="The label mixes a percentile, an effective view and a long view, each within a length group.",
     reference="Zhang et al., CIKM 2023",
     fidelity="one squared-loss fit to a mix of the labels, not a head for each; the bins' shares are our "
     "own; labels are grouped by length only, not by user or item too",

@@ -41,6 +41,7 @@ METHODS = tuple(
         family="popularity",
         fit=partial(fit, plain=plain.fit),
         settings=joined("DiscountedSettings", (DiscountSettings, plain.settings)),
+        idea=f"The scores of {plain.name} are divided by a power of the item's popularity.",
         assumes="Popularity multiplies the chance of an event, and says nothing of how good an item is.",
         reference="Zhang et al., SIGIR 2021",
         corrects="popularity",

@@ -85,6 +85,7 @@ MACR = Method(
     "popularity",
     fit,
     MacrSettings,
+    idea="What an item draws from everyone alike is subtracted from its score.",
     assumes="What an item draws from everyone alike is popularity, and says nothing of how good it is.",
     reference="Wei et al., KDD 2021",
     corrects="popularity",

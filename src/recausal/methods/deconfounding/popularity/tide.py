@@ -91,6 +91,7 @@ TIDE = Method(
     "popularity",
     fit,
     TideSettings,
+    idea="Popularity is split into lasting quality and fading conformity, which gate the match.",
     assumes="What lasts of an item's popularity is quality, and what follows recent events is conformity.",
     reference="Zhao et al., TKDE 2022",
     corrects="conformity",
