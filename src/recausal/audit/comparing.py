@@ -51,6 +51,8 @@ def compare(
 
     Rows need only be shown items. If they form lists with positions or shown flags, it also tests
     whether like items are ranked differently. `control` defaults to an arm of that name, or else the first.
+    `arm` and `account` name those columns, and `alpha` is the chance of a false alarm. The rest is as
+    in `fit`.
     """
     check_number("alpha", alpha, 0.001, 0.5)
     if account in (None, "none") or arm is None:

@@ -48,7 +48,8 @@ def plan(
 
     With pilot `lists`, `change` is a share of the spread of the ranker's scores, such as 0.05, towards the
     feature `target`. Without, it is the weight given to toxicity in the world of `rc.simulate.ranked_lists`,
-    which `noise` and `drift` vary. `runs` simulated audits are made near the answer.
+    which `noise` and `drift` vary. `runs` simulated audits are made near the answer: the size at which
+    the change is found with chance `power`, at the false-alarm rate `alpha`. The rest is as in `fit`.
     """
     limits = {"change": (change, -1e3, 1e3), "power": (power, 0.5, 0.99), "alpha": (alpha, 0.001, 0.2)}
     for name, (value, low, high) in (limits | {"runs": (runs, 30, 1e5), "seed": (seed, 0, 2**63)}).items():

@@ -22,6 +22,8 @@ _LIMITS = {
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Discovery(Result):
+    """What `discover` returns: the `edges` with their stability, and the `confounders` that they suggest."""
+
     name: str
     method: str
     columns: list[str]

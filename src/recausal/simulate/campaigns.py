@@ -14,6 +14,8 @@ MOST_ROWS = 100_000_000
 
 @dataclass(frozen=True)
 class Campaign:
+    """A past campaign. `table` and `features` are what `incentives.fit` takes."""
+
     table: pl.DataFrame
     """Ids, features, offer and bought; and collected, where there are strata."""
     truth: pl.DataFrame

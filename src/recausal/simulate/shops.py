@@ -64,7 +64,8 @@ def shop(
 
     Each extra star multiplies the chance of being logged by `exp(selection)`. `popularity` is the
     standard deviation of the items' log visibility, which is unrelated to their quality. With both
-    at 0, exposure is uniform.
+    at 0, exposure is uniform. The log has `rows_per_user` on average, and the sample `random_rows` in all.
+    Tastes have `factors` dimensions, and `noise` is the standard deviation of what they do not explain.
     """
     cells = users * items
     if min(users, items, factors) < 1 or cells > MOST_CELLS:
