@@ -215,7 +215,7 @@ def test_written_ids_come_back_exact(tmp_path, name):
 
 def test_an_unknown_output_format_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"End the name in \.csv"):
-        write_table(pl.DataFrame({"x": [1]}), tmp_path / "t.xlsx")
+        write_table(pl.DataFrame({"x": [1]}), tmp_path / "t.ods")
 
 
 @pytest.mark.parametrize("backend", ["polars", "pandas", "pyarrow"])

@@ -86,7 +86,6 @@ def run(
             raise InputError(
                 f"There is no argument {role!r}. {suggestion(role, [*_ROLES, *signature(run).parameters])}"
             )
-    inputs = list(asked.values())
     if isinstance(data, str | PathLike) and Path(data).suffix.lower() == ".toml":
         del asked["data"]
         asked = read_study(Path(data)) | asked
@@ -95,8 +94,8 @@ def run(
             asked[name] = several(asked[name])
     terms = Terms(**{each.name: asked[each.name] for each in fields(Terms) if each.name in asked})
     rules, chosen = find_protocol(asked.get("protocol", "standard")), seed_range(asked.get("seeds", _SEEDS))
-    for name in FILES if terms.out is not None else ():
-        check_output(Path(terms.out or "", name), *inputs, *asked.values())
+    for name in (*FILES, "trials/any") if terms.out is not None else ():
+        check_output(Path(terms.out or "", name), *input_files(asked))
 
     title, tables, asked, notes = _tables(asked)
     if str(asked.get("correct")).lower() in PROBLEMS:
@@ -125,6 +124,11 @@ def run(
     if terms.out is not None:
         board.save(terms.out)
     return board
+
+
+def input_files(asked: Mapping[str, Any]) -> list[Any]:
+    """The tables among the arguments. With a folder, `data` is only a name."""
+    return [asked.get(name) for name in (*TABLES, "test", *(() if asked.get("folder") else ("data",)))]
 
 
 def _tables(asked: dict[str, Any]) -> tuple[str, dict[str, Any], dict[str, Any], list[str]]:

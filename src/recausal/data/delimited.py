@@ -11,6 +11,7 @@ import polars as pl
 
 from recausal.data.files import decode
 from recausal.data.layout import SAMPLE_ROWS, Content, check_width, find_table, unnamed
+from recausal.data.memory import TEXT_BYTES, check_fits
 from recausal.errors import InputError
 
 _DOUBLE_COLON = "\x1f"  # Stands in for "::", since parsers take one character.
@@ -27,6 +28,8 @@ def read_delimited(data: bytes, name: str, columns: Sequence[str] | None) -> Con
     lines = [line for line in islice(StringIO(sample, newline=None), SAMPLE_ROWS) if line.strip()]
     separator, width = _separator(lines, name)
     check_width(name, width)
+    count = _rough_lines(data)
+    check_fits(name, len(data) + count * width * TEXT_BYTES, count)
     if separator == _DOUBLE_COLON:
         data = data.replace(b"::", separator.encode())
     padded = (b"  " in data or b"\n " in data or data[:1] == b" ") if separator == " " else False
@@ -40,6 +43,12 @@ def read_delimited(data: bytes, name: str, columns: Sequence[str] | None) -> Con
     if any(mark in data for mark in {b" ", b'"', b"\t", b"\xa0"} - {separator.encode()}):
         grid = grid.select(pl.all().str.strip_chars(_BLANKS).replace("", None))
     return find_table(grid, places, "line", name, columns)
+
+
+def _rough_lines(data: bytes) -> int:
+    """From a sixteenth of the file, spread evenly."""
+    window = 4096
+    return 16 * sum(data.count(b"\n", start, start + window) for start in range(0, len(data), 16 * window))
 
 
 def _separator(lines: Sequence[str], name: str) -> tuple[str, int]:

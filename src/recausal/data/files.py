@@ -1,5 +1,6 @@
 """Reading a file's bytes, and writing a file whole or not at all."""
 
+import errno
 import gzip
 import os
 import secrets
@@ -8,20 +9,26 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from io import BytesIO
 from pathlib import Path
 
+from recausal.data.memory import check_fits
 from recausal.errors import InputError
 
 MAX_UNPACKED = 8 << 30
 MAX_PACKING_RATIO = 500  # Tables pack 5 to 50 times; gzip itself reaches about 1,030.
 _SMALL = 64 << 20
+_DRAFTS: ContextVar[dict[Path, Path | None] | None] = ContextVar("drafts", default=None)
 
 
 def read_bytes(path: Path) -> bytes:
     """The content of a local file, unpacked if it is gzip."""
     try:
+        check_fits(path.name, path.stat().st_size)
         data = path.read_bytes()
+    except InputError:
+        raise
     except FileNotFoundError:
         raise InputError(f"{path}: there is no such file. Give the path of one local file.") from None
     except (OSError, ValueError) as error:
@@ -46,6 +53,7 @@ def check_unpacked(name: str, packed: int, unpacked: int) -> None:
             f"{name} unpacks to more than the limit of {MAX_UNPACKED >> 30} GiB or {MAX_PACKING_RATIO} "
             "times its size. Give it as a plain CSV or a Parquet file."
         )
+    check_fits(name, unpacked)
 
 
 def decode(data: bytes, name: str) -> str:
@@ -58,10 +66,31 @@ def decode(data: bytes, name: str) -> str:
 
 
 @contextmanager
+def together() -> Iterator[None]:
+    """Files that `replacing` writes in this block take their places at its end, once all are written."""
+    if _DRAFTS.get() is not None:
+        yield
+        return
+    drafts: dict[Path, Path | None] = {}  # each one's target, once it is whole
+    token = _DRAFTS.set(drafts)
+    try:
+        yield
+        for draft, target in drafts.items():
+            if target is not None:
+                with writing(target):
+                    draft.replace(target)
+    finally:
+        _DRAFTS.reset(token)
+        for draft in drafts:
+            with suppress(OSError):
+                draft.unlink()
+
+
+@contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary path that becomes `path` if the block succeeds, and is removed if it does not."""
     path = Path(path)
-    try:
+    with together(), writing(path):
         if _is_stream(path):
             with tempfile.TemporaryDirectory() as folder:
                 draft = Path(folder, path.name)
@@ -71,43 +100,67 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             return
         target = Path(os.path.realpath(path))  # A link keeps pointing at its file.
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
-        try:
-            draft.touch(exist_ok=False)
-            mode = (target if target.exists() else draft).stat().st_mode
-            yield draft
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
-            draft.chmod(mode)  # Some writers put a private file in the draft's place.
-            draft.replace(target)
-        finally:
-            with suppress(OSError):
-                draft.unlink()
+        draft, drafts = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp"), _DRAFTS.get()
+        assert drafts is not None
+        drafts[draft] = None
+        draft.touch(exist_ok=False)
+        mode = (target if target.exists() else draft).stat().st_mode
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.chmod(mode)  # Some writers put a private file in the draft's place.
+        drafts[draft] = target
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Around what may fail in writing `path`."""
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {_reason(error)}. Choose another path.") from None
+        # Libraries in Rust give the error's words without its number.
+        full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
+        advice = "Free some space or choose another path" if full else "Choose another path"
+        raise InputError(f"Cannot write {path}: {_reason(error)}. {advice}.") from None
 
 
 def check_output(path: str | os.PathLike[str], *inputs: object) -> None:
-    """Fail before long work if `path` cannot be written or is one of `inputs` (non-paths are ignored)."""
+    """Fail before long work if `path` cannot be written or would change one of `inputs`."""
     path = Path(path)
-    try:
+    with writing(path):
         if _is_stream(path):
             return
-        for source in inputs:
-            if isinstance(source, str | os.PathLike) and _same_file(path, Path(source)):
-                raise InputError(f"{path} is both an input and the output. Choose another output path.")
+        check_apart(path, *inputs)
         nearest = next(folder for folder in Path(os.path.realpath(path)).parents if folder.exists())
         tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {_reason(error)}. Choose another path.") from None
+
+
+def check_apart(path: Path, *inputs: object) -> None:
+    """Refuse a file or folder that is one of `inputs`, or lies in one.
+
+    Those that are no paths are ignored.
+    """
+    places = Path(os.path.realpath(path)).parents, Path(os.path.abspath(path)).parents  # noqa: PTH100
+    for each in inputs:
+        if not isinstance(each, str | os.PathLike):
+            continue
+        source = Path(os.path.expanduser(each))  # noqa: PTH111 (Path.expanduser raises on "~name.csv")
+        if _same_file(path, source):
+            raise InputError(f"{path} is both an input and the output. Choose another output path.")
+        if os.path.isdir(source) and any(_same_file(f, source) for folders in places for f in folders):  # noqa: PTH112
+            raise InputError(
+                f"{path} lies in {each}, whose files are read as one table. Choose a path outside that "
+                "folder."
+            )
 
 
 def _same_file(one: Path, other: Path) -> bool:
-    if one.exists() and other.exists():
+    try:
         return one.samefile(other)
-    return os.path.realpath(one) == os.path.realpath(other)
+    except (OSError, ValueError):  # One is new, or is no path at all.
+        return os.path.abspath(one) == os.path.abspath(other)  # noqa: PTH100
 
 
 def _is_stream(path: Path) -> bool:
@@ -115,6 +168,11 @@ def _is_stream(path: Path) -> bool:
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
     return path.exists() and (not path.is_file() or path.parent.as_posix() in ("/dev", "/dev/fd"))
+
+
+def brief(error: BaseException) -> str:
+    """The start of a library's message."""
+    return str(error).partition("\n")[0][:150]
 
 
 def _reason(error: Exception) -> str:

@@ -12,6 +12,7 @@ import polars as pl
 
 from recausal.data.formats import whole_parquet
 from recausal.data.layout import check_width
+from recausal.data.memory import row_bytes
 from recausal.errors import InputError
 
 _CHECKSUMS = (".crc", ".md5", ".sha1", ".sha256", ".sha512")
@@ -29,19 +30,16 @@ class Part:
     keys: Mapping[str, str | None]  # the columns that folders such as `day=3` stand for
     schema: Mapping[str, Any]  # of the whole folder
 
+    def row_bytes(self, columns: Sequence[str] | None = None) -> float:
+        """What a row of the file's own columns takes in memory, at least."""
+        with self._opened() as stored:
+            return row_bytes(self._own(stored, columns))
+
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """In the folder's types and order of columns."""
         wanted = list(self.schema if columns is None else columns)
-        if not self.path.exists():
-            raise InputError(
-                f"{self.path} is gone, or this machine does not see it. Every node of a cluster needs the "
-                "folder at the same path."
-            )
-        with whole_parquet(f"{self.folder}/{self.name}"):
-            stored = _scan(self.path).slice(self.rows.start, len(self.rows))
-            names = stored.collect_schema().names()
-            places = [names.index(name) for name in wanted if name not in self.keys]
-            frame = stored.select(pl.nth(places)).collect()
+        with self._opened() as stored:
+            frame = self._own(stored, wanted).collect()
 
             def column(name: str) -> pl.Series:
                 if name not in self.keys:
@@ -50,6 +48,21 @@ class Part:
                 return value.new_from_index(0, len(self.rows))
 
             return pl.DataFrame([column(name) for name in wanted])
+
+    @contextmanager
+    def _opened(self) -> Iterator[pl.LazyFrame]:
+        if not self.path.exists():
+            raise InputError(
+                f"{self.path} is gone, or this machine does not see it. Every node of a cluster needs the "
+                "folder at the same path."
+            )
+        with whole_parquet(f"{self.folder}/{self.name}"):
+            yield _scan(self.path).slice(self.rows.start, len(self.rows))
+
+    def _own(self, stored: pl.LazyFrame, columns: Sequence[str] | None) -> pl.LazyFrame:
+        places = {name: at for at, name in enumerate(stored.collect_schema())}
+        wanted = self.schema if columns is None else columns
+        return stored.select(pl.nth([places[name] for name in wanted if name not in self.keys]))
 
 
 def is_folder(source: object) -> TypeGuard[str | os.PathLike[str]]:

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import zipfile
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,9 +13,11 @@ from typing import Any
 import polars as pl
 
 from recausal.data.delimited import read_delimited
-from recausal.data.files import check_unpacked, decode, read_bytes, replacing
-from recausal.data.layout import Content, check_width, find_table
+from recausal.data.files import brief, decode, read_bytes, replacing
+from recausal.data.layout import Content, check_width
+from recausal.data.memory import TEXT_BYTES, check_fits, row_bytes
 from recausal.data.values import from_objects
+from recausal.data.workbooks import read_workbook, workbook_of
 from recausal.errors import InputError
 
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -28,6 +29,7 @@ _WRITTEN = {
     ".parquet": None,
     ".jsonl": None,
     ".ndjson": None,
+    ".xlsx": None,
 }
 
 
@@ -40,7 +42,7 @@ def read_file(path: Path, columns: Sequence[str] | None) -> Content:
     if data.startswith(b"PAR1\x15") or extension(path) == ".parquet":
         return _read_parquet(data, name)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or extension(path) == ".xlsx":
-        return _read_workbook(data, name, columns)
+        return read_workbook(data, name, columns)
     if start.startswith(b'{"') or extension(path) in (".jsonl", ".ndjson", ".json"):
         return _read_json_lines(data, name)
     return read_delimited(data, name, columns)
@@ -53,8 +55,11 @@ def extension(path: Path) -> str:
 
 def _read_parquet(data: bytes, name: str) -> Content:
     with whole_parquet(name):
-        check_width(name, len(pl.read_parquet_schema(data)))
-        return Content(pl.read_parquet(data))
+        stored = pl.scan_parquet(data)
+        check_width(name, len(stored.collect_schema()))
+        rows = stored.select(pl.len().cast(pl.Int64)).collect().item()
+        check_fits(name, rows * row_bytes(stored), rows)
+        return Content(stored.collect())
 
 
 @contextmanager
@@ -63,48 +68,17 @@ def whole_parquet(name: str) -> Iterator[None]:
     try:
         yield
     except (*_POLARS_ERRORS, OSError) as error:
-        raise InputError(f"{name} is not a whole Parquet file ({_brief(error)}). Export it again.") from None
-
-
-def _read_workbook(data: bytes, name: str, columns: Sequence[str] | None) -> Content:
-    import fastexcel
-
-    try:
-        check_unpacked(
-            name, len(data), sum(part.file_size for part in zipfile.ZipFile(BytesIO(data)).filelist)
-        )
-        book = fastexcel.read_excel(data)
-        sheets = (book.load_sheet(s, header_row=None, skip_rows=0, dtypes="string") for s in book.sheet_names)
-        filled = [sheet for sheet in sheets if sheet.width and sheet.visible == "visible"]
-        # A cover sheet often comes first, with a single column or row of text.
-        sheet = max(filled, key=lambda sheet: min(sheet.width, sheet.height, 2), default=None)
-        if sheet is None:
-            raise InputError(f"{name} is empty. Export it again.")
-        text = sheet.to_polars()
-        numbers = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except (zipfile.BadZipFile, fastexcel.FastExcelError) as error:
-        raise InputError(
-            f"{name} is not a readable xlsx workbook ({_brief(error)}). Save it as xlsx or CSV, "
-            "without a password, or unpack it if it is an archive."
-        ) from None
-    cells = []
-    for spelled, number in zip(text, numbers, strict=True):
-        # The library rounds numbers when it spells them, which would make a small propensity 0.
-        rounded = (spelled.cast(pl.Float64, strict=False) != number) & number.is_finite()
-        exact = number.cast(pl.String).zip_with(rounded.fill_null(False), spelled)
-        cells.append(exact.str.strip_chars().replace("", None))
-    found = find_table(
-        pl.DataFrame(cells), pl.int_range(1, text.height + 1, eager=True), "row", name, columns
-    )
-    notes = (f"{name}: only the sheet {sheet.name!r} is read.",) * (len(book.sheet_names) > 1)
-    return Content(found.frame, found.places, found.unit, notes + found.notes)
+        raise InputError(f"{name} is not a whole Parquet file ({brief(error)}). Export it again.") from None
 
 
 def _read_json_lines(data: bytes, name: str) -> Content:
     data = data if b"\n" in data else data.replace(b"\r", b"\n")
+    lines = data.count(b"\n") + (not data.endswith(b"\n"))
     try:
-        frame = pl.read_ndjson(data, infer_schema_length=None)
-        if frame.height == data.count(b"\n") + (not data.endswith(b"\n")):
+        schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
+        check_width(name, len(schema))
+        check_fits(name, len(data) + lines * len(schema) * 8, lines)
+        if (frame := pl.read_ndjson(data, schema=schema)).height == lines:
             return Content(frame, unit="line")
     except _POLARS_ERRORS:
         pass
@@ -125,6 +99,7 @@ def _read_json_lines(data: bytes, name: str) -> Content:
             )
     keys = dict.fromkeys(key for record in records.values() for key in record)
     check_width(name, len(keys))
+    check_fits(name, len(records) * len(keys) * TEXT_BYTES)
     frame = pl.DataFrame(
         [from_objects(key, [record.get(key) for record in records.values()]) for key in keys]
     )
@@ -135,8 +110,8 @@ def check_format(path: str | os.PathLike[str]) -> None:
     """Fail before long work if `write_table` would not know how to write `path`."""
     if extension(Path(path)) not in _WRITTEN:
         raise InputError(
-            f"Cannot write a table as {Path(path).name}. End the name in .csv, .tsv, .parquet or .jsonl, "
-            "with .gz to pack it."
+            f"Cannot write a table as {Path(path).name}. End the name in .csv, .tsv, .parquet, .jsonl or "
+            ".xlsx, with .gz to pack it."
         )
 
 
@@ -151,16 +126,21 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
         content: Any = BytesIO() if isinstance(file, gzip.GzipFile) else file
         try:
             if separator := _WRITTEN[extension(path)]:
-                flat = [_as_json(column) for column in frame if column.dtype.is_nested()]
-                frame.with_columns(flat).write_csv(content, separator=separator)
+                _flat(frame).write_csv(content, separator=separator)
+            elif extension(path) == ".xlsx":
+                content.write(workbook_of(_flat(frame), str(path)))
             elif extension(path) == ".parquet":
                 frame.write_parquet(content)
             else:
                 frame.write_ndjson(content)
         except _POLARS_ERRORS as error:
-            raise InputError(f"Cannot write {path}: {_brief(error)}. Try another path or format.") from None
+            raise InputError(f"Cannot write {path}: {brief(error)}. Try another path or format.") from None
         if content is not file:
             file.write(content.getbuffer())
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns([_as_json(column) for column in frame if column.dtype.is_nested()])
 
 
 def _as_json(column: pl.Series) -> pl.Series:
@@ -169,7 +149,3 @@ def _as_json(column: pl.Series) -> pl.Series:
         for cell in column.to_list()
     ]
     return pl.Series(column.name, cells, dtype=pl.String)
-
-
-def _brief(error: BaseException) -> str:
-    return str(error).partition("\n")[0][:150]

@@ -18,6 +18,7 @@ from recausal.data.folders import Part, is_folder, parquet_parts
 from recausal.data.formats import check_format, read_file, write_table
 from recausal.data.ids import faulty_id, to_series
 from recausal.data.layout import check_distinct, check_width
+from recausal.data.memory import ADVICE, check_fits
 from recausal.errors import InputError, suggestion
 
 __all__ = ["Backend", "Table", "TableLike", "as_backend", "check_format", "fold", "read_table", "write_table"]
@@ -156,7 +157,10 @@ def read_table(
         table = read_parts(parquet_parts(source))
     elif isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on "~name.csv")
-        content = read_file(path, columns)
+        try:
+            content = read_file(path, columns)
+        except MemoryError:
+            raise InputError(f"The memory ran out in reading {path.name}. {ADVICE}") from None
         table = Table(content.frame, path.name, "polars", content.notes, content.places, content.unit)
     else:
         table = _from_frame(source, name)
@@ -172,6 +176,8 @@ def read_table(
 
 def read_parts(parts: Sequence[Part], columns: Sequence[str] | None = None) -> Table:
     """Some or all of a folder's parts, and of its columns."""
+    rows = sum(len(part.rows) for part in parts)
+    check_fits(parts[0].folder, rows * parts[0].row_bytes(columns), rows)
     frame = pl.concat([part.read(columns) for part in parts], rechunk=False)
     return Table(frame, parts[0].folder, parts=tuple(parts))
 
