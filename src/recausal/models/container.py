@@ -63,13 +63,24 @@ def read_content(
             if (kind := content["content"]) not in builders:
                 raise InputError(f"{path} holds a {kind}, which is for {_USED_BY[kind]}. Give another file.")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        require(
+            not any(array.dtype.char in "eFD" for array in arrays.values())
+        )  # No compiled loop takes these.
         require(content["checksum"] == _checksum(content["body"], arrays))
         return builders[kind](content["body"], arrays)
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error}.") from None
-    except (SafetensorError, KeyError, TypeError, ValueError, AttributeError, RecursionError):
+    except (
+        SafetensorError,
+        LookupError,
+        ArithmeticError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        RecursionError,
+    ):
         raise InputError(
             f"{path} is not a recausal model, or is damaged or cut short. Copy it again, or train the "
             "model again."

@@ -1,5 +1,6 @@
 """A recommender as arrays and JSON, and back."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -113,7 +114,7 @@ def state_of(body: dict[str, Any], arrays: dict[str, np.ndarray]) -> State:
 
     def vectors(name: str, count: int | None = None) -> np.ndarray:
         array = arrays[name]
-        require(array.shape == (count or len(array), width) and np.isfinite(array).all())
+        require(array.shape == (count or max(len(array), 1), width) and np.isfinite(array).all())
         return stacked(array)
 
     def runs(name: str) -> Seen:
@@ -149,6 +150,7 @@ def state_of(body: dict[str, Any], arrays: dict[str, np.ndarray]) -> State:
     if turning is not None:
         gate = arrays.get("knob.log_gate")
         require(gate is None or (gate.ndim == 1 and len(gate) <= len(items) and np.isfinite(gate).all()))
+        require(0 <= turning["lanes"][0] <= turning["lanes"][1] <= width)
         scalars["knob"] = Knob(Turning(**turning), gate)
     model = Factors(
         vectors("users.vectors", len(users) + 1), vectors("items.vectors", len(items) + 1), **head
@@ -173,12 +175,30 @@ def state_of(body: dict[str, Any], arrays: dict[str, np.ndarray]) -> State:
     require(personal.dtype == bool and personal.shape == (len(users) + 1,))
     require(header.fitted_users <= len(users) and header.fitted_items <= len(items))
     logged = runs("logged") if under("logged", arrays) else None
-    weights = HistoryWeights(**history) if history else None
-    scalars["transitions"] = arrays.get("items.transitions")
+    weights = _history_weights(history) if history else None
     inputs = _inputs(body.get("inputs", {}), under("inputs", arrays), len(users), len(items))
+    if (transitions := arrays.get("items.transitions")) is not None:
+        require(inputs.item_features is not None and np.isfinite(transitions).all())
+        require(transitions.shape == (_feature_count(body["inputs"]["item_features"]),) * 2)
+        scalars["transitions"] = transitions
+    for side, encoder in (("user", header.user_encoder), ("item", header.item_encoder)):
+        require(encoder is None or len(scalars[f"{side}_feature_weights"]) == _feature_count(encoder))
+        require((base := scalars.get(f"{side}_feature_base")) is None or len(base) == 1)
     return State(
         header, users, items, Solution(model, **scalars), personal, runs("seen"), logged, weights, inputs
     )
+
+
+def _history_weights(arrays: dict[str, np.ndarray]) -> HistoryWeights:
+    require(all(array.ndim == 1 and len(array) and np.isfinite(array).all() for array in arrays.values()))
+    weights = HistoryWeights(**arrays)
+    require(weights.outcomes.shape == weights.of_outcome.shape)
+    return weights
+
+
+def _feature_count(encoder: dict[str, Any]) -> int:
+    """Without building the encoder, which would load SciPy."""
+    return sum(len(column.get("levels", "1")) + bool(column.get("gaps")) for column in encoder["columns"])
 
 
 def _inputs(described: dict[str, Any], arrays: dict[str, np.ndarray], users: int, items: int) -> Inputs:
@@ -194,16 +214,15 @@ def _inputs(described: dict[str, Any], arrays: dict[str, np.ndarray], users: int
     for name, count in zip(_FEATURES, (users, items), strict=True):
         if name in described:
             kept = features[name] = KeptFeatures(described[name], **under(name, arrays))
-            width = sum(
-                len(column.get("levels", "1")) + bool(column.get("gaps"))
-                for column in kept.described["columns"]
-            )
-            check_runs(kept.indptr, kept.indices, width, kept.values)
+            check_runs(kept.indptr, kept.indices, _feature_count(kept.described), kept.values)
             require(kept.place.dtype == np.int32 and kept.place.ndim == 1 and 0 < len(kept.place) <= count)
             require(kept.place.min() >= -1 and kept.place.max() < len(kept.indptr) - 1)
+            if name == "item_features":  # Sparse products with histories need a row for every item.
+                features[name] = replace(kept, place=kept.places(np.arange(count)).astype(np.int32))
     while parts := under(f"rows.{len(ledgers)}", arrays):
         ledgers.append(ledger := Ledger(**parts))
         check_runs(ledger.indptr, ledger.item, items, ledger.outcome, ledger.time)
+        require(len(ledger.indptr) <= users + 2)
     return Inputs(ledgers=tuple(ledgers), **features)
 
 
