@@ -2,9 +2,11 @@
 
 import logging
 import os
+import signal
 import socket
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -13,6 +15,7 @@ import ray
 
 from recausal.errors import InputError
 
+_TESTED = "2.61"
 _SECONDS_TO_ANSWER = 5
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -24,11 +27,15 @@ def on_loopback() -> Iterator[None]:
     # with dashboard and usage statistics off, its API server asks cloud metadata services where it runs.
     # No option stops that, and tasks do not need the server.
     settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    with (
-        patch.dict(os.environ, settings),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        patch("ray._private.node.Node.start_api_server"),
-    ):
+    with patch.dict(os.environ, settings), ExitStack() as stack:
+        try:
+            stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            stack.enter_context(patch("ray._private.node.Node.start_api_server"))
+        except (AttributeError, ImportError) as error:
+            raise InputError(
+                f"Ray {ray.__version__} cannot be kept to this machine, so it was not started. Install Ray "
+                f"{_TESTED}, or call ray.init() yourself first."
+            ) from error
         yield
 
 
@@ -43,17 +50,24 @@ def session(address: str, cpus: int) -> Iterator[None]:
         if address == "local" or (address != "auto" and _answering_host(address) in _LOOPBACK):
             stack.enter_context(on_loopback())
         stack.enter_context(_notices_on_stderr())
+        # Ray puts its own handler in the program's place, and leaves it there.
+        handler = signal.getsignal(signal.SIGTERM)
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, handler)
         stack.callback(ray.shutdown)
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
-        except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
+        except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise InputError(f"Cannot use Ray at {address!r}: {error}") from error
         yield
 
 
 def _notices_on_stderr() -> AbstractContextManager[Any]:
     """Ray reports a dead worker on stdout, where a table or JSON may be on its way."""
-    show = ray._private.worker.print_to_stdstream
+    try:
+        show = ray._private.worker.print_to_stdstream
+    except AttributeError:  # The name is private, and the job can do without it.
+        return nullcontext()
     return patch(
         "ray._private.worker.print_to_stdstream",
         lambda notice, *rest, **named: show({**notice, "is_err": True}, *rest, **named),

@@ -68,6 +68,18 @@ class Pool:
         """The results in the order of the tasks. A task's exception is raised here."""
         return list(self.in_order(work, tasks))
 
+    def keep(self, work: Work, tasks: Tasks, count: int) -> Iterator[tuple[Any, list[Any]]]:
+        """For each task in order, a report and `count` handles, like those of `share`.
+
+        `work` returns a tuple of the report, which comes here, and the `count` values to keep.
+        """
+        for report, *kept in self.in_order(work, tasks):
+            yield report, [self.share(value) for value in kept]
+
+    def in_place(self, work: Work, tasks: Tasks) -> Iterator[Any]:
+        """As `in_order`, with each task where `keep` ran the task of its number."""
+        return self.in_order(work, tasks)
+
 
 def in_task() -> bool:
     """Whether this is a worker process in the middle of a task."""

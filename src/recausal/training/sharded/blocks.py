@@ -14,7 +14,6 @@ from recausal.data.log import read_log
 from recausal.data.roles import ITEM, USER
 from recausal.models.objective import Grouping, Rows
 from recausal.models.row_loss import strength
-from recausal.parallel.keeping import keep
 from recausal.parallel.pool import Pool
 from recausal.training.sharded.survey import Chunk, Layout, Survey
 
@@ -94,13 +93,13 @@ def deal(
     layout, users = survey.layout, bounds(survey.user_rows, len(chunks))
     ids = pool.share((survey.users, survey.items))
     tasks = [(chunk, layout, ids, users) for chunk in chunks]
-    pieces = [handles for _, handles in keep(pool, _by_user, tasks, len(users))]
+    pieces = [handles for _, handles in pool.keep(_by_user, tasks, len(users))]
     gathered = [
         (layout, span, len(survey.items), sampled[span], *own)
         for span, own in zip(users, zip(*pieces, strict=True), strict=True)
     ]
     tally, handles, sample = None, [], []
-    for (counts, rows), (handle,) in keep(pool, _user_block, gathered, 1):
+    for (counts, rows), (handle,) in pool.keep(_user_block, gathered, 1):
         tally = counts if tally is None else tally + counts
         handles.append(handle)
         sample.append(rows)

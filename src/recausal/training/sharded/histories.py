@@ -10,7 +10,6 @@ import numpy as np
 from recausal.errors import InputError
 from recausal.models.inputs import Ledger
 from recausal.models.seen import Seen
-from recausal.parallel.keeping import in_place
 from recausal.parallel.pool import Pool
 from recausal.training.sharded.blocks import Block, Blocks
 
@@ -25,7 +24,7 @@ def histories(pool: Pool, blocks: Blocks) -> tuple[Seen, Seen | None, Ledger | N
         with ExitStack() as stack:
             files: dict[str, IO[bytes]] = {}
             tasks = [(handle, kind, repeated) for handle in blocks.handles]
-            for by_user, by_row in in_place(pool, _of_block, tasks):
+            for by_user, by_row in pool.in_place(_of_block, tasks):
                 for name, values in by_user.items():
                     counts[name].append(values.copy())
                 for name, values in by_row.items():

@@ -17,7 +17,6 @@ from recausal.models.row_loss import RowLoss
 from recausal.models.scales import label_moments, label_scale
 from recausal.models.side import Move, Side
 from recausal.models.solution import Solution
-from recausal.parallel.keeping import in_place, keep
 from recausal.parallel.pool import Pool
 from recausal.training.sharded.blocks import Block, Blocks, item_block, pieces_by_item
 
@@ -60,7 +59,7 @@ class _Scattered(Side):
         ]
         grams = []
         for span, (vectors, centre, gram) in zip(
-            self.spans, in_place(self.pool, _settled, tasks), strict=True
+            self.spans, self.pool.in_place(_settled, tasks), strict=True
         ):
             self.vectors[span], self.centre = vectors, centre.copy()
             grams.append(gram)
@@ -82,15 +81,14 @@ def solve(pool: Pool, blocks: Blocks, weighted: Weighted, settings: FactorSettin
     loss = pool.share(weighted)
     units = _units(pool, blocks, loss, weighted, settings)
     by_user = list(
-        keep(
-            pool,
+        pool.keep(
             _user_side,
             [(each, loss, units, blocks.items) for each in blocks.handles],
             1 + len(blocks.items),
         )
     )
     pieces = zip(*(handles[1:] for _, handles in by_user), strict=True)
-    by_item = list(keep(pool, _item_side, [(loss, units, *own) for own in pieces], 1))
+    by_item = list(pool.keep(_item_side, [(loss, units, *own) for own in pieces], 1))
     model = first_vectors(
         blocks.users[-1].stop, blocks.items[-1].stop, units.rank, units.factors.biases, seed
     )
@@ -103,7 +101,7 @@ def solve(pool: Pool, blocks: Blocks, weighted: Weighted, settings: FactorSettin
 def _units(pool: Pool, blocks: Blocks, loss: Any, weighted: Weighted, settings: FactorSettings) -> Solution:
     """The whole log's ridges and units, in a solution that has no vectors yet."""
     shrinkage = shrinkage_of(settings)
-    sums = np.array(list(in_place(pool, _sums, [(handle, loss) for handle in blocks.handles])))
+    sums = np.array(list(pool.in_place(_sums, [(handle, loss) for handle in blocks.handles])))
     rows, users, squares, total = sums[:, :4].sum(axis=0)
     fitted = blocks.tally.rows if weighted.loss.confidence is None else blocks.tally.liked
     unit = float(total / rows)

@@ -22,7 +22,6 @@ from recausal.data.log import (
 from recausal.data.roles import ITEM, OUTCOME, TIME, USER, find_roles
 from recausal.data.tables import Table, read_parts, read_table
 from recausal.data.values import first, is_text
-from recausal.parallel.keeping import keep
 from recausal.parallel.pool import Pool
 
 Chunk = Sequence[Part]
@@ -99,18 +98,18 @@ def survey(pool: Pool, chunks: Sequence[Chunk], given: Mapping[str, str | None],
         head = replace(head, frame=head.frame[np.zeros(len(examples), int)].with_columns(examples))
     roles = log_roles(head, kind, (), given)
 
-    checked = list(keep(pool, _checked_counts, [(chunk, roles) for chunk in chunks], 1))
+    checked = list(pool.keep(_checked_counts, [(chunk, roles) for chunk in chunks], 1))
     outcomes = np.concatenate([report for report, _ in checked]) if OUTCOME in roles else None
     chosen, notes = settle_kind(head, roles, outcomes, kind, explain=True)
     layout = Layout(
         head.name, roles, chosen, chosen == "events" and outcomes is not None and outcomes.min() <= 0
     )
     if layout.only_positive:
-        checked = list(keep(pool, _event_counts, [(chunk, layout) for chunk in chunks], 1))
+        checked = list(pool.keep(_event_counts, [(chunk, layout) for chunk in chunks], 1))
     counts = [handle for _, (handle,) in checked]
     while len(counts) > 1:
         groups = [tuple(counts[at : at + _MERGED_AT_ONCE]) for at in range(0, len(counts), _MERGED_AT_ONCE)]
-        counts = [handle for _, (handle,) in keep(pool, _merged, groups, 1)]
+        counts = [handle for _, (handle,) in pool.keep(_merged, groups, 1)]
     (users, user_rows), (items, item_rows) = pool.map(_numbered, [(counts[0], side) for side in (0, 1)])
     if layout.only_positive:
         total = sum(len(part.rows) for chunk in chunks for part in chunk)
@@ -123,7 +122,7 @@ def _examples(chunk: Chunk, columns: list[str]) -> pl.DataFrame:
     examples = []
     for column in columns:
         values = _table_of(chunk, [column]).frame.to_series()
-        values = values.head(1) if values.dtype.is_nested() else values.unique()
+        values = values.head(1) if values.dtype.is_nested() else values.unique(maintain_order=True)
         examples.append(values.gather(np.arange(_EXAMPLES) % len(values)))
     return pl.DataFrame(examples)
 
