@@ -14,6 +14,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
 from recausal.models.factors import LANES
+from recausal.models.kernels.caching import keep_compiled
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _PACK = ir.VectorType(_FLOAT, LANES)
@@ -37,10 +38,7 @@ class _PackModel(models.PrimitiveModel):
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, free of the GIL, and keep the machine code wherever Numba can write."""
     compiled = numba.njit(function, nogil=True, error_model="numpy", forceinline=True, _nrt=False)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:  # a read-only install and no home folder: compile in every process
-        return compiled
+    keep_compiled(compiled)
     return compiled
 
 
