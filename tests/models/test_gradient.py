@@ -329,3 +329,15 @@ def test_the_seed_decides_the_model_and_torch_is_left_alone(log):
     assert torch.equal(torch.get_rng_state(), state)
     assert torch.tensor(1e-20).square() > 0
     assert (predictions(log, seed=1, **options) != first).any()
+
+
+def test_the_callers_torch_modes_do_not_change_the_model(log):
+    options = {"backbone": "ncf", "iterations": 1, "device": "cpu"}
+    first = predictions(log, **options)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode(), torch.autocast("cpu"):
+            assert (predictions(log, **options) == first).all()
+            assert (torch.get_default_dtype(), torch.is_inference_mode_enabled()) == (torch.float64, True)
+    finally:
+        torch.set_default_dtype(torch.float32)

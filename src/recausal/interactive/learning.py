@@ -18,6 +18,7 @@ from recausal.interactive.gym_env import FatigueEnv
 from recausal.interactive.policies import SHARPNESS, Learned
 from recausal.interactive.sessions import FEATURES, OPEN, SHORTFALL
 from recausal.interactive.shelves import Catalogue, Shelves
+from recausal.models.gradient.isolation import isolated, reseed
 from recausal.report.progress import Progress
 
 _HIDDEN = 32
@@ -80,10 +81,12 @@ def train_ppo(
         work.advance(_COPIES)
         return True
 
-    with _apart():
+    with _seeded(seed := seed % 2**31):
+        environments = DummyVecEnv([environment] * _COPIES)
+        environments.seed(seed)
         learner = PPO(
             _ShelfPolicy,
-            DummyVecEnv([environment] * _COPIES),
+            environments,
             learning_rate=lambda left: 3e-3 * max(left, 0.05),
             n_steps=_STEPS_EACH,
             batch_size=256,
@@ -92,7 +95,6 @@ def train_ppo(
             gae_lambda=0.8,
             clip_range=0.2,
             policy_kwargs={"ortho_init": False},
-            seed=seed % 2**31,
             device="cpu",
         )
         learner.set_logger(Logger(None, []))  # the default one makes a folder
@@ -102,14 +104,15 @@ def train_ppo(
 
 
 @contextmanager
-def _apart() -> Iterator[None]:
-    """Stable-Baselines3 seeds the global generators, which are the caller's. One thread makes it repeat."""
-    states, threads = (random.getstate(), np.random.get_state()), torch.get_num_threads()  # noqa: NPY002
-    torch.set_num_threads(1)
+def _seeded(seed: int) -> Iterator[None]:
+    """Stable-Baselines3 draws from the global generators, and its own seeding would reach the GPUs too."""
+    states, cpu = (random.getstate(), np.random.get_state()), torch.device("cpu")  # noqa: NPY002
     try:
-        with torch.random.fork_rng(devices=[]):
+        with isolated(1, cpu):  # One thread makes it repeat.
+            random.seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
+            reseed(seed, cpu)
             yield
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])  # noqa: NPY002
-        torch.set_num_threads(threads)

@@ -1,8 +1,7 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +15,7 @@ from recausal.models.checkpoints import Checkpoint, Standing
 from recausal.models.composing import vectors_of
 from recausal.models.factors import Factors
 from recausal.models.gradient.average import LOOKS, Average
+from recausal.models.gradient.isolation import isolated, reseed
 from recausal.models.gradient.optimiser import LazyAdam
 from recausal.models.gradient.probe import probe
 from recausal.models.gradient.sampler import Batch, Sampler
@@ -57,10 +57,10 @@ def descend(
     start: Solution | None = None,
 ) -> Solution:
     """Minimise `task`, afresh or from where `start` left off. `start` is not changed."""
-    with _own_threads_and_generator(len(task.rows), world.device):
+    with isolated(thread_count() if len(task.rows) >= _THREADED_FROM else 1, world.device):
         if backbone.foreign:
             probe(backbone, world)
-        _seed(schedule.seed, world.device)
+        reseed(schedule.seed, world.device)
         run = _Run(task, backbone, world, shrinkage, schedule.learning_rate)
         size = schedule.batch_size or int(
             np.clip(len(task.rows) / backbone.steps, 256, backbone.largest_batch)
@@ -132,7 +132,7 @@ class _Run(nn.Module):
     def epoch(self, sampler: Sampler, seed: int, earlier: int) -> None:
         # Seeded by the number of steps so far, a resumed run draws what an unbroken one would.
         rng = np.random.default_rng([seed, int(self.optimiser.steps)])
-        _seed(int(rng.integers(2**62)), self.world.device)
+        reseed(int(rng.integers(2**62)), self.world.device)
         self.train()
         total = torch.zeros_like(self.first_loss)
         looks = range(sampler.steps)[:: -max(sampler.steps // LOOKS, 1)][::-1]
@@ -218,23 +218,3 @@ class _Run(nn.Module):
 
 def _copied(module: nn.Module) -> dict[str, np.ndarray]:
     return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}
-
-
-def _seed(seed: int, device: torch.device) -> None:
-    """`torch.manual_seed` would reseed the caller's other devices too."""
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.default_generators[device.index].manual_seed(seed)
-
-
-@contextmanager
-def _own_threads_and_generator(rows: int, device: torch.device) -> Iterator[None]:
-    before, flushed = torch.get_num_threads(), not torch.tensor(1e-20).square().item()
-    torch.set_num_threads(thread_count() if rows >= _THREADED_FROM else 1)
-    torch.set_flush_denormal(True)  # shrunken weights would otherwise reach the slow subnormal floats
-    try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
-            yield
-    finally:
-        torch.set_flush_denormal(flushed)
-        torch.set_num_threads(before)
