@@ -69,9 +69,11 @@ class Search:
         }
         yield from self.attempt(*openings)
         with _quiet():
-            study = optuna.create_study(
-                sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=trials // 4, multivariate=True)
+            # The liar keeps a wave's trials apart. Its default differs between Optuna's versions.
+            sampler = optuna.samplers.TPESampler(
+                seed=seed, n_startup_trials=trials // 4, multivariate=True, constant_liar=True
             )
+            study = optuna.create_study(sampler=sampler)
             for settings in map(self._settings, openings):
                 params = {name: _nearest(space[name], getattr(settings, name)) for name in space}
                 loss = self.losses[settings]
