@@ -1,5 +1,6 @@
 import json
 import re
+import socket
 import sys
 import threading
 import traceback
@@ -382,6 +383,25 @@ def test_part_of_a_key_is_scrubbed_too(server, echo, shown):
     server.answer = lambda _: (400, {"error": {"message": echo}})
     with pytest.raises(rc.InputError, match=re.escape(f"({shown})")):
         ask(server, api_key=KEY)
+
+
+def test_an_empty_account_is_not_blamed_on_concurrency(server):
+    server.answer = lambda _: (429, {"error": {"message": "No.", "code": "insufficient_quota"}})
+    with pytest.raises(rc.InputError, match="no credit left"):
+        ask(server)
+
+
+def test_a_silent_server_is_told_from_an_absent_one(monkeypatch):
+    monkeypatch.setattr(endpoint, "_RETRIES", 0)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        client = endpoint.Endpoint(f"http://127.0.0.1:{silent.getsockname()[1]}/v1", "m", None, {}, 0.2)
+        with pytest.raises(rc.InputError, match="cannot be reached"):
+            client("Hello")
+        silent.listen()
+        with pytest.raises(rc.InputError, match="did not answer in time"):
+            client("Hello")
+        client.close()
 
 
 def test_declared_refusals_and_cut_replies(server):

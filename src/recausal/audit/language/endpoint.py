@@ -14,6 +14,7 @@ from recausal.data.roles import option
 from recausal.errors import InputError
 
 _RETRIES = 4
+_SECONDS_TO_CONNECT = 10
 _TELLING = 8  # characters of a key in a row
 _FILTERED = ("content_filter", "content_policy_violation")
 
@@ -43,7 +44,7 @@ class Endpoint:
         self._client = openai.OpenAI(
             base_url=base,
             api_key="unused",  # or the client would take one from the environment
-            timeout=timeout,
+            timeout=openai.Timeout(timeout, connect=min(timeout, _SECONDS_TO_CONNECT)),
             max_retries=_RETRIES,
             http_client=openai.DefaultHttpxClient(
                 follow_redirects=False, trust_env=not local, event_hooks={"request": [self._own_headers]}
@@ -73,11 +74,9 @@ class Endpoint:
         except openai.APIStatusError as error:
             if error.code in _FILTERED:
                 return None
-            problem = self._complaint(error.status_code, error.body)
-        except openai.APITimeoutError:
-            problem = f"did not answer in time. Raise {option('timeout')}."
-        except openai.APIConnectionError:
-            problem = "cannot be reached. Check the address, and that the server runs."
+            problem = self._complaint(error.status_code, error.code, error.body)
+        except openai.APIConnectionError as error:
+            problem = _silence(error, isinstance(error, openai.APITimeoutError))
         except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
             problem = "did not answer with a chat completion. Check the address, which usually ends in /v1."
         # Raised out here, so that it does not carry the client's error, which holds the request and its key.
@@ -97,7 +96,7 @@ class Endpoint:
             raise TypeError
         return self._scrubbed(text)
 
-    def _complaint(self, status: int, body: object) -> str:
+    def _complaint(self, status: int, code: object, body: object) -> str:
         if status in (401, 403):  # Their text often quotes a part of the key.
             advice = (
                 "Check the key." if self._key else f"No key was sent: give one by {option('api_key_env')}."
@@ -106,7 +105,12 @@ class Endpoint:
         if 300 <= status < 400:
             return f"redirects elsewhere (status {status}), which is not followed. Give the final address."
         said = self._scrubbed(str(body.get("message", "") if isinstance(body, dict) else body or ""))[:200]
-        advice = f"Lower {option('concurrency')}." if status == 429 else "Check the address and the model."
+        if code == "insufficient_quota":  # which comes with status 429, like too many requests
+            advice = "The account has no credit left."
+        elif status == 429:
+            advice = f"Lower {option('concurrency')}."
+        else:
+            advice = "Check the address and the model."
         return f"answered with status {status}{f' ({said})' if said else ''}. {advice}"
 
     def _scrubbed(self, text: str) -> str:
@@ -123,6 +127,17 @@ class Endpoint:
                     kept += [text[end:at], "[key]"]
                 end = at + size
         return "".join(kept) + text[end:]
+
+
+def _silence(error: BaseException, timed_out: bool) -> str:
+    """Why no answer came. The transport's errors go by name, as the client has had two transports."""
+    if timed_out and type(error.__cause__).__name__ != "ConnectTimeout":
+        return f"did not answer in time. Raise {option('timeout')}."
+    if "CERTIFICATE_VERIFY_FAILED" in str(error.__cause__):
+        return (
+            "has a certificate that is not trusted. Check the address, or install its issuer's certificate."
+        )
+    return "cannot be reached. Check the address, and that the server runs."
 
 
 def read_key(key: str | None, variable: str | None) -> str | None:
