@@ -14,6 +14,14 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+# xdist keeps every core busy already. Tests of threads ask for them by number.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.update(
+        OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", POLARS_MAX_THREADS="2"
+    )
+
+RAY_CLUSTER = ExitStack()
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -45,12 +53,26 @@ def without_torch(tmp_path):
     return run
 
 
+def needs_ray(item):
+    return item is not None and item.path.parent == Path(__file__).parent / "ray"
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Ray is slow to start, so its tests share one cluster on one xdist worker."""
+    """A file's tests go to one xdist worker, so its fixtures are fitted and its kernels compiled once.
+
+    Ray's tests share one cluster, and start first because they take longest.
+    """
+    items.sort(key=needs_ray, reverse=True)
     for item in items:
-        if item.path.parent == Path(__file__).parent / "ray":
-            item.add_marker(pytest.mark.xdist_group("ray"))
+        group = "ray" if needs_ray(item) else f"{item.path.parent.name}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_runtest_teardown(nextitem):
+    """An idle cluster would take processor time from all later tests."""
+    if not needs_ray(nextitem):
+        RAY_CLUSTER.close()
 
 
 @pytest.fixture(scope="session")
@@ -64,7 +86,7 @@ def ray_cluster():
 
     from recausal.parallel.ray_session import on_loopback, session
 
-    with ExitStack() as stack:
+    with RAY_CLUSTER as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
         # Otherwise a bare `ray.init()` elsewhere on this machine would join the tests' cluster.
