@@ -1,8 +1,9 @@
 """The errors that users are meant to see."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -29,3 +30,11 @@ def whole_number(name: str, value: object, least: int = 0, most: int | None = No
             return number
     span = f"from {least}" if most is None else f"from {least} to {most:,}"
     raise InputError(f"{name} must be a whole number {span}, not {value!r}.")
+
+
+def number_within(name: str, value: object, least: float, most: float = math.inf) -> float:
+    """As `whole_number`, for any number. NaN is within no range."""
+    if isinstance(value, Real) and not isinstance(value, bool) and least <= float(value) <= most:
+        return float(value)
+    span = f"from {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+    raise InputError(f"{name} must be a number {span}, not {value!r}.")

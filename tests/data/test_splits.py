@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recausal.data.log import read_log
-from recausal.data.splits import hold_out, split
+from recausal.data.splits import held_rows, split
+from recausal.data.tables import read_table
 from recausal.errors import InputError
 
 pairs = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5))).map(lambda rows: [*rows, (0, 0), (0, 1)])
@@ -34,21 +35,29 @@ def test_a_split_depends_on_neither_row_order_nor_id_type(rows, by):
     assert sorted(one.rows()) == sorted(other.cast(pl.Int64).rows())
 
 
+def hold_out(frame, share, by="random", seed=0):
+    """Its log, and a mask of the log's rows."""
+    log = read_log(frame)
+    return log, held_rows(read_table(frame), log, share, by, seed)[log.source_row]
+
+
 @given(st.lists(st.integers(0, 5)), st.floats(0.01, 0.99))
 def test_a_time_split_never_divides_an_instant(times, share):
     times = [*times, 2, 3]
-    log = read_log(pl.DataFrame({"user": 1, "item": range(len(times)), "time": times}))
-    held = hold_out(log, share, by="time")
+    log, held = hold_out(
+        pl.DataFrame({"user": 1, "item": range(len(times)), "time": times}), share, by="time"
+    )
     assert log.time[~held].max() < log.time[held].min()
 
 
 def test_shares_are_met():
     rows = [(user, item) for user in range(60) for item in range(10)]
-    log = read_log(table(rows).with_columns(time=1_700_000_001 + pl.int_range(600)))
-    assert hold_out(log, 0.2).sum() == 120
-    assert (hold_out(log, 0.2) != hold_out(log, 0.2, seed=1)).any()
-    assert set(np.bincount(log.user[hold_out(log, 0.2, by="user")])) == {2}
-    assert log.time[hold_out(log, 0.2, by="time")].tolist() == list(range(1_700_000_481, 1_700_000_601))
+    frame = table(rows).with_columns(time=1_700_000_001 + pl.int_range(600))
+    log, held = hold_out(frame, 0.2)
+    assert held.sum() == 120
+    assert (held != hold_out(frame, 0.2, seed=1)[1]).any()
+    assert set(np.bincount(log.user[hold_out(frame, 0.2, by="user")[1]])) == {2}
+    assert log.time[hold_out(frame, 0.2, by="time")[1]].tolist() == list(range(1_700_000_481, 1_700_000_601))
 
 
 def test_a_pandas_frame_keeps_its_index_and_types():

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from recausal.audit.reading.sightings import Sightings
 from recausal.audit.surrogate.lists import Lists
 from recausal.data.roles import TIME
 from recausal.data.tables import as_backend
-from recausal.errors import InputError
+from recausal.errors import number_within
 from recausal.report.blocks import Block, Code, Grid, Heading, Notes, Text
 from recausal.report.result import Result
 from recausal.report.wording import counted
@@ -36,10 +35,9 @@ CHANGE_LIMITS = (
 
 
 def check_number(name: str, value: object, low: float, high: float) -> None:
-    if (value is not None or name == "alpha") and not (
-        isinstance(value, Real) and low <= float(value) <= high
-    ):
-        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+    """None is no fault in an argument that may be left out, which is any but `alpha`."""
+    if value is not None or name == "alpha":
+        number_within(name, value, low, high)
 
 
 def p_text(p_value: float | None) -> str:

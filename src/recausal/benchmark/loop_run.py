@@ -1,7 +1,6 @@
 """Retrains each method on what it showed, round after round, and resumes where an earlier run stopped."""
 
 from collections.abc import Mapping
-from numbers import Real
 from os import PathLike
 from typing import Any
 
@@ -11,7 +10,7 @@ from recausal.benchmark.loop_result import Loop
 from recausal.benchmark.loop_rounds import OPENING_ROUNDS, ORACLE, RANDOM, Life, Rules, live, references
 from recausal.benchmark.store import Heat, run_all
 from recausal.benchmark.terms import Terms, seed_range, several
-from recausal.errors import InputError, suggestion, whole_number
+from recausal.errors import InputError, number_within, suggestion, whole_number
 from recausal.parallel.local import workers
 from recausal.report import progress as meters
 
@@ -81,8 +80,7 @@ def loop(
 def _checked(rules: Rules) -> Rules:
     for name, least in (("rounds", 1), ("slots", 1), ("users", 2), ("items", 1)):
         whole_number(name, getattr(rules, name), least)
-    if not (isinstance(rules.explore, Real) and 0 <= rules.explore <= _MOST_EXPLORED):
-        raise InputError(f"explore must be a number from 0 to {_MOST_EXPLORED}, not {rules.explore!r}.")
+    number_within("explore", rules.explore, 0, _MOST_EXPLORED)
     if (needed := (rules.rounds + OPENING_ROUNDS) * rules.slots) > rules.items:
         raise InputError(
             f"A user sees an item once, so these rounds need {needed:,} items, not {rules.items:,}. "

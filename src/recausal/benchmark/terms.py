@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from recausal.data.files import check_output
-from recausal.errors import InputError
+from recausal.errors import InputError, whole_number
 from recausal.training.folds import SLICES
 
 _MOST_SEEDS = 1000
@@ -29,9 +28,9 @@ class Terms:
     progress: bool = True
 
     def __post_init__(self) -> None:
-        _require_count("trials", self.trials, 10_000)
-        _require_count("folds", self.folds, SLICES)
-        _require_count("threads", 1 if self.threads is None else self.threads, 10_000)
+        whole_number("trials", self.trials, 1, 10_000)
+        whole_number("folds", self.folds, 1, SLICES)
+        whole_number("threads", 1 if self.threads is None else self.threads, 1, 10_000)
         if not isinstance(self.settings, Mapping):
             raise InputError(f'settings must be a dict, such as {{"factors": 32}}, not {self.settings!r}.')
         if self.out is not None:
@@ -39,15 +38,9 @@ class Terms:
 
 
 def seed_range(seeds: int, first: int = 0) -> range:
-    _require_count("seeds", seeds, _MOST_SEEDS)
-    if not (isinstance(first, Integral) and first >= 0):
-        raise InputError(f"seed must be a whole number from 0, not {first!r}.")
+    whole_number("seeds", seeds, 1, _MOST_SEEDS)
+    whole_number("seed", first)
     return range(first, first + seeds)
-
-
-def _require_count(name: str, value: Any, most: int) -> None:
-    if not (isinstance(value, Integral) and 1 <= int(value) <= most):
-        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
 
 
 def several(given: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """Holding rows out: at random, within each user, or by time."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -11,17 +11,9 @@ from recausal.data.log import Log, read_log
 from recausal.data.roles import ITEM, TIME, USER, option
 from recausal.data.sorting import pair_starts, sort_pairs
 from recausal.data.tables import Table, TableLike, as_backend, read_table
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError, suggestion, whole_number
 
 WAYS = ("random", "user", "time")
-
-
-def hold_out(log: Log, share: float, *, by: str = "random", seed: int = 0) -> np.ndarray:
-    """A mask of about `share` of the log. Except by time, all the rows of a pair fall on one side."""
-    _check(share, by, seed)
-    if by == "time":
-        return _latest(log.time, share, log.name)
-    return _pairs(log.user, log.item, share, by, seed)
 
 
 def split(
@@ -75,8 +67,7 @@ def _check(share: float, by: str, seed: int) -> None:
         raise InputError(f"A log cannot be split by {by!r}. {suggestion(str(by), WAYS)}")
     if not isinstance(share, Real) or not 0 < share < 1:
         raise InputError(f"The held-out share must lie between 0 and 1, such as 0.2, not {share!r}.")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"The seed must be a whole number from 0, not {seed!r}.")
+    whole_number("seed", seed)
 
 
 def _pairs(user: np.ndarray, item: np.ndarray, share: float, by: str, seed: int) -> np.ndarray:

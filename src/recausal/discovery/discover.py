@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from recausal.discovery.ordering import Order, read_order, standing
 from recausal.discovery.reading import Sample, read_sample
 from recausal.discovery.result import Discovery
 from recausal.discovery.search import METHODS, require_library, search
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError, suggestion, whole_number
 from recausal.evaluation.diagnosis.commands import path_of
 from recausal.parallel.local import workers
 from recausal.report import progress as meters
@@ -153,8 +153,7 @@ def _check_settings(
     if not (isinstance(weakest, Real) and 0 <= weakest < 1):
         raise InputError(f"{option('weakest')} must be at least 0 and under 1, not {weakest!r}.")
     for name, (value, least) in counts.items():
-        if not isinstance(value, Integral) or value < least:
-            raise InputError(f"{option(name)} must be a whole number from {least}, not {value!r}.")
+        whole_number(option(name), value, least)
 
 
 def _time_order(order: Order | None, sample: Sample) -> tuple[dict[str, int], list[str]]:

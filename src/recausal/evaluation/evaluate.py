@@ -6,9 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
-from numbers import Integral, Real
-from os import PathLike
-from pathlib import Path
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,16 +25,17 @@ from recausal.data.roles import (
     with_defaults,
 )
 from recausal.data.tables import Table, TableLike, fold, read_table
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError, suggestion, whole_number
 from recausal.evaluation.bench import Bench
 from recausal.evaluation.bubble_facts import read_bubble_facts
 from recausal.evaluation.comparison import Comparison
 from recausal.evaluation.conversions import clicked_rows
-from recausal.evaluation.correction.exposure import read_exposure
+from recausal.evaluation.correction.reading import read_exposure
 from recausal.evaluation.estimators import ESTIMATORS
 from recausal.evaluation.groups import read_groups
 from recausal.evaluation.metrics import OF_LISTS, SPREAD, TOP_K, UPLIFT, Metric
 from recausal.evaluation.rankers import ModelRanker, Ranker, TableRanker
+from recausal.evaluation.sources import as_model, named_sources
 from recausal.evaluation.trial import Trial
 from recausal.evaluation.uplift import read_treatments
 
@@ -120,8 +119,7 @@ def evaluate(
         raise InputError(
             f"There is no estimator {estimator!r}. {suggestion(str(estimator).lower(), ESTIMATORS)}"
         )
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"{option('seed')} must be a whole number of 0 or more, not {seed!r}.")
+    whole_number(option("seed"), seed)
     causal = treated is not None or any(metric.family in UPLIFT for metric in asked or ())
     if not causal and (propensity is not None or clip):
         raise InputError(
@@ -231,40 +229,11 @@ def _require_like_candidates(rankers: dict[str, Ranker]) -> None:
         )
 
 
-def named_sources(sources: Any) -> dict[str, Any]:
-    """Files are called by their names, and anything else by its place."""
-    if len(sources) < 2:
-        raise InputError("A comparison needs at least two models. Give one alone without a list or dict.")
-    if isinstance(sources, Mapping):
-        return {str(name): source for name, source in sources.items()}
-    places = [f"model {at + 1}" for at in range(len(sources))]
-    paths = [
-        str(each) if isinstance(each, str | PathLike) else place
-        for each, place in zip(sources, places, strict=True)
-    ]
-    names = next(
-        each for each in ([Path(path).name for path in paths], paths, places) if len(set(each)) == len(each)
-    )
-    return dict(zip(names, sources, strict=True))
-
-
 def _parse_metrics(metrics: str | Iterable[str]) -> list[Metric]:
     names = metrics.split(",") if isinstance(metrics, str) else list(metrics)
     if not names:
         raise InputError("Name at least one metric, such as 'ndcg@5', or leave metrics= out.")
     return list(dict.fromkeys(map(Metric.parse, names)))
-
-
-def as_model(source: Any) -> Recommender | None:
-    if isinstance(source, str | PathLike):
-        from recausal.models.container import is_model_file
-
-        if not is_model_file(source):
-            return None
-        from recausal.models.recommender import load
-
-        return load(source)
-    return source if hasattr(type(source), "score_catalogue") else None
 
 
 def _threshold(test: Log, outcome: np.ndarray, positive: float | None) -> float:

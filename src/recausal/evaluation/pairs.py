@@ -1,13 +1,15 @@
 """A test's distinct user-item pairs, and looking pairs up."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from recausal.data.log import Log
-from recausal.data.roles import ITEM, USER
+from recausal.data.roles import ITEM, RANK, SCORE, USER, find_roles, listed
 from recausal.data.sorting import pair_starts, sort_pairs
 from recausal.data.tables import Table
+from recausal.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,20 @@ class PairValues:
 
     def __call__(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         return self._values[self.find(user, item)]
+
+
+def read_scores(table: Table, given: Mapping[str, str | None]) -> tuple[dict[str, str], str, np.ndarray]:
+    """The roles in a table of scores or ranks, that column, and its values with the best highest."""
+    roles = find_roles(table, (USER, ITEM, SCORE), given)
+    if SCORE in roles:
+        return roles, roles[SCORE], table.numbers(roles[SCORE])
+    roles = find_roles(table, (USER, ITEM, RANK), roles)
+    if RANK not in roles:
+        raise InputError(
+            f"{table.name} needs a column named 'score' (higher is better) or 'rank' (1 is best), "
+            f"but has {listed(table.frame.columns)}. Rename the column that holds the predictions."
+        )
+    return roles, roles[RANK], -table.numbers(roles[RANK])
 
 
 def _key(user: np.ndarray, item: np.ndarray) -> np.ndarray:

@@ -10,13 +10,12 @@ import numpy as np
 
 from recausal.data.ids import Vocabulary
 from recausal.data.log import Log
-from recausal.data.roles import ITEM, RANK, SCORE, USER, find_roles, listed, with_defaults
+from recausal.data.roles import ITEM, SCORE, USER, with_defaults
 from recausal.data.sorting import pair_starts
 from recausal.data.tables import Table
-from recausal.errors import InputError
 from recausal.evaluation.catalogue import place_in_catalogue
 from recausal.evaluation.lists import Lists, top_of_catalogue
-from recausal.evaluation.pairs import PairValues
+from recausal.evaluation.pairs import PairValues, read_scores
 from recausal.evaluation.ranking import Placement, place
 
 if TYPE_CHECKING:
@@ -93,17 +92,8 @@ class TableRanker:
 
     def __init__(self, table: Table, test: Log, *, repeat: bool = False) -> None:
         self.table, self.test, self.repeat = table, test, repeat
-        roles = find_roles(table, (USER, ITEM), with_defaults(table, {USER: None, ITEM: None}, test.roles))
-        roles = find_roles(table, (USER, ITEM, SCORE), roles)
-        if SCORE not in roles:
-            roles = find_roles(table, (USER, ITEM, RANK), roles)
-        if len(roles) < 3:
-            raise InputError(
-                f"{table.name} needs a column named 'score' (higher is better) or 'rank' (1 is best), "
-                f"but has {listed(table.frame.columns)}. Rename the column that holds the predictions."
-            )
-        column = roles.get(SCORE) or roles[RANK]
-        score = table.numbers(column) if SCORE in roles else -table.numbers(column)
+        given = with_defaults(table, {USER: None, ITEM: None}, test.roles)
+        roles, column, score = read_scores(table, given)
         self._user_ids, item_ids = table.ids(roles[USER]), table.ids(roles[ITEM])
         user, self.items = test.users.rows(self._user_ids), Vocabulary.of(item_ids)
         if user.max() < 0:

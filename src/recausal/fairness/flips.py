@@ -27,7 +27,7 @@ from recausal.models.rescoring import rescored, with_feature_values
 from recausal.stats.estimate import Estimate
 from recausal.stats.intervals import cluster_interval
 
-DIRECT, UNFAIR, TOTAL = PATHS = ("direct", "unfair path", "total")
+DIRECT, UNFAIR, TOTAL = "direct", "unfair path", "total"
 _REDRAWS = 12
 _MOST_RESCORED = 2000  # users
 _UNCHANGED = Estimate(value=0, low=0, high=0)

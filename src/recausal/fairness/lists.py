@@ -10,10 +10,10 @@ from recausal.data.categories import category_features
 from recausal.data.encoding import FeatureEncoder
 from recausal.data.features import Features
 from recausal.data.ids import Vocabulary
-from recausal.data.roles import ITEM, RANK, SCORE, USER, find_roles, listed, option
+from recausal.data.roles import ITEM, USER, option
 from recausal.data.tables import Table, fold
 from recausal.errors import InputError, suggestion
-from recausal.evaluation.pairs import PairValues
+from recausal.evaluation.pairs import PairValues, read_scores
 from recausal.models.factors import Factors
 from recausal.models.recommender import Recommender
 from recausal.models.seen import Seen
@@ -35,19 +35,10 @@ class ListTable:
 
     @classmethod
     def of(cls, table: Table, user: str | None, item: str | None) -> "ListTable":
-        roles = find_roles(table, (USER, ITEM, SCORE), {USER: user, ITEM: item})
-        if SCORE not in roles:
-            roles = find_roles(table, (USER, ITEM, RANK), roles)
-        if len(roles) < 3:
-            raise InputError(
-                f"{table.name} needs a user, an item, and a column named 'score' (higher is better) or "
-                f"'rank' (1 is best), but has {listed(table.frame.columns)}. Rename its columns."
-            )
-        column = roles.get(SCORE) or roles[RANK]
+        roles, column, score = read_scores(table, {USER: user, ITEM: item})
         ids = {role: table.ids(roles[role]) for role in (USER, ITEM)}
         known = {role: Vocabulary.of(each) for role, each in ids.items()}
         rows = {role: known[role].rows(each) for role, each in ids.items()}
-        score = table.numbers(column) * (1 if SCORE in roles else -1)
         return cls(
             table, roles, known[USER], known[ITEM], PairValues.read(table, column, rows, score, -np.inf)
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,9 @@ from recausal.data.features import Features, read_features
 from recausal.data.ids import Vocabulary
 from recausal.data.roles import ITEM, USER, option
 from recausal.data.tables import Table, TableLike, read_table
-from recausal.errors import InputError
-from recausal.evaluation.evaluate import as_model, named_sources
+from recausal.errors import InputError, whole_number
 from recausal.evaluation.metrics import Metric
+from recausal.evaluation.sources import as_model, named_sources
 from recausal.fairness import exposure
 from recausal.fairness.checks import FALSE_ALARMS, Check
 from recausal.fairness.costs import Costs
@@ -64,9 +63,7 @@ def measure(
         knob: Values at which to measure the one model's serving knob.
         repeat: Keep the items that a user already has in a model's lists, so that only its scores are judged.
     """
-    for name, value, least in (("k", k, 1), ("seed", seed, 0)):
-        if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-            raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
+    k, seed = whole_number("k", k, 1), whole_number("seed", seed)
     if not isinstance(sensitive, str) or not sensitive.strip():
         raise InputError(f"{option('sensitive')} must be the name of one column, not {sensitive!r}.")
     for_test = {"metric": metric, "positive": positive, "among": among, "kind": kind, "outcome": outcome}
@@ -84,7 +81,7 @@ def measure(
     tables += [each.table for each in sources.values() if isinstance(each, ListTable)]
     ids, values = sensitive_values(sensitive, tables, models, held_out, user or roles[USER])
     study = _Study(
-        groups=divide(ids, values, [_served_users(each) for each in sources.values()], int(seed)),
+        groups=divide(ids, values, [_served_users(each) for each in sources.values()], seed),
         test=held_out,
         metric=judged,
         test_options=for_test | {USER: user, ITEM: item},
@@ -93,8 +90,8 @@ def measure(
         else read_features(item_features, "item", id_column=item or roles[ITEM]),
         categories=_names(category),
         fair=fair_columns(models, _names(fair), sensitive),
-        k=int(k),
-        seed=int(seed),
+        k=k,
+        seed=seed,
     )
     with workers():
         results = {name: study.run(each, FALSE_ALARMS / len(sources)) for name, each in sources.items()}

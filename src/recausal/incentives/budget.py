@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from recausal.data.roles import option
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError, number_within, suggestion
 from recausal.incentives.outlook import Outlook
 from recausal.incentives.terms import Terms
 
@@ -30,7 +29,7 @@ class Limits:
     def checked(self, terms: Terms) -> "Limits":
         for name, most in (("share", 1), ("budget", math.inf), ("max_harm", 1)):
             if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), most)
+                number_within(option(name), getattr(self, name), 0, most)
         for name, choices in _CHOICES.items():
             if (given := getattr(self, name)) not in choices:
                 raise InputError(f"{option(name)} cannot be {given!r}. {suggestion(str(given), choices)}")
@@ -62,12 +61,6 @@ class Limits:
         return (
             self.budget if self.budget is not None else math.inf if self.share is None else self.share * rows
         )
-
-
-def check_number(name: str, value: Any, most: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= most:
-        span = "0 or more" if most == math.inf else f"from 0 to {most:g}"
-        raise InputError(f"{option(name)} must be a number {span}, not {value!r}.")
 
 
 def choose(gain: np.ndarray, price: np.ndarray, total: float) -> np.ndarray:

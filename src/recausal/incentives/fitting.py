@@ -1,14 +1,13 @@
 """`fit`: from a past campaign to a policy."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from recausal.data.roles import ITEM, USER, listed, option, usual_column
 from recausal.data.tables import Table, TableLike, read_table
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError, suggestion, whole_number
 from recausal.incentives.cases import learn_reader
 from recausal.incentives.forecaster import Forecaster, feature_values
 from recausal.incentives.guards import CHECKED_ROWS
@@ -66,8 +65,7 @@ def fit(
     """
     if method not in METHODS:
         raise InputError(f"{method!r} is not a method. {suggestion(str(method), METHODS)}")
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
-        raise InputError(f"seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
+    whole_number("seed", seed, 0, 2**32 - 1)
     source, seed = read_table(table, "the table"), int(seed)
     names = _columns(source, features)
     named = {"offer": offer, "outcome": outcome, "collected": collected, "id": id, "user": user, "item": item}

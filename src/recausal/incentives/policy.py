@@ -13,9 +13,9 @@ import polars as pl
 from recausal.data.ids import Vocabulary
 from recausal.data.roles import option
 from recausal.data.tables import Table, TableLike, as_backend, read_table
-from recausal.errors import InputError
+from recausal.errors import InputError, number_within, whole_number
 from recausal.incentives import storage
-from recausal.incentives.budget import Limits, check_number, choose, indicators, least_penalty
+from recausal.incentives.budget import Limits, choose, indicators, least_penalty
 from recausal.incentives.cases import Cases, scrambled
 from recausal.incentives.evidence import Evidence
 from recausal.incentives.forecaster import Forecaster
@@ -103,8 +103,8 @@ class Policy(Result):
                 the campaign can be measured. `seed` draws them.
         """
         limits = Limits(share, budget, spend, max_harm, harm).checked(self.terms)
-        check_number("holdout", holdout, 1)
-        check_number("seed", seed, 2**32 - 1)
+        number_within("holdout", holdout, 0, 1)
+        whole_number("seed", seed, 0, 2**32 - 1)
         source, cases, quantities, covered = self._scored(table)
         forecast = believed(quantities, Stakes.read(source, self.terms, cases.order), self.terms.binary)
         held = self._held_out(source, cases, holdout, int(seed))

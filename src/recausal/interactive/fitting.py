@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recausal.data.roles import USER, option
-from recausal.errors import InputError
+from recausal.errors import InputError, whole_number
 from recausal.interactive.extra import ADVICE, FOR_PPO, installed, require_extra
 from recausal.interactive.findings import Findings, showings
 from recausal.interactive.pacing import Pacing
 from recausal.interactive.policies import policies_with
 from recausal.interactive.sessions import Sessions
 from recausal.interactive.shelves import Catalogue
-from recausal.interactive.terms import as_model, read_terms, whole_number
+from recausal.interactive.terms import as_model, read_terms
 from recausal.models.id_lists import read_ids
 from recausal.models.recommender import Recommender
 from recausal.report import progress as meters

@@ -1,15 +1,13 @@
 """The rules of a simulated session: how long it is, and how its user tires."""
 
-from numbers import Integral, Real
-from os import PathLike
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from recausal.data.roles import option
-from recausal.errors import InputError
+from recausal.errors import InputError, number_within, whole_number
 from recausal.evaluation.category_columns import choose_columns
-from recausal.models.recommender import Recommender, load
+from recausal.models.recommender import Recommender, opened
 from recausal.stats.estimate import Estimate
 
 MOST_TURNS = 200
@@ -29,10 +27,7 @@ class Terms(BaseModel):
 
 
 def as_model(model: Any) -> Recommender:
-    if isinstance(model, str | PathLike):
-        model = load(model)
-    if not isinstance(model, Recommender):
-        raise InputError(f"Give a model or its path, not a {type(model).__name__}.")
+    model = opened(model)
     if not model.on_outcome_scale:
         raise InputError(
             f"The scores of {model.record.label} only order items, so they cannot stand for rewards. Train "
@@ -43,19 +38,13 @@ def as_model(model: Any) -> Recommender:
     return model
 
 
-def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{option(name)} must be a whole number from {least} to {most:,}, not {value!r}.")
-    return int(value)
-
-
 def read_terms(
     model: Recommender, turns: int, fatigue: float | None, memory: float | None, category: str | None
 ) -> Terms:
     """What the model learned, except where the caller assumes otherwise."""
     for name, value, least in (("fatigue", fatigue, 0), ("memory", memory, 0.01)):
-        if value is not None and not (isinstance(value, Real) and least <= float(value) <= _GREATEST):
-            raise InputError(f"{option(name)} must be a number from {least} to {_GREATEST}, not {value!r}.")
+        if value is not None:
+            number_within(option(name), value, least, _GREATEST)
     own = model.settings if model.method == "cirs" else {}
     if not own and (fatigue is None or memory is None):
         raise InputError(

@@ -14,17 +14,17 @@ import polars as pl
 from recausal.data.ids import Vocabulary
 from recausal.data.roles import ITEM, USER, find_roles, with_defaults
 from recausal.data.tables import TableLike, as_backend, read_table, write_table
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError, suggestion, whole_number
 from recausal.models import newcomers
 from recausal.models.composing import vectors_of
 from recausal.models.id_lists import IdList, read_ids
 from recausal.models.own_class import with_own_class
 from recausal.models.seen import Seen
-from recausal.models.serving import AsIf, Lister, Query, bounded, check_count
+from recausal.models.serving import AsIf, Lister, Query, bounded
 from recausal.models.state import State
 from recausal.models.steering import Steering
 from recausal.models.storage import read_state, write_state
-from recausal.models.top_k import _COMPILED_FROM
+from recausal.models.top_k import COMPILED_FROM
 from recausal.models.training_report import TrainingReport
 from recausal.parallel.local import workers
 
@@ -159,7 +159,7 @@ class Recommender(TrainingReport):
         from recausal.models.batch import check_folder, write_parts
 
         if users_per_part is not None:
-            check_count("users_per_part", users_per_part)
+            whole_number("users_per_part", users_per_part, 1)
         for name in options.keys() - (known := {each.name for each in fields(Query)}):
             raise InputError(f"There is no option {name!r}. {suggestion(name, sorted(known))}")
         target = check_folder(folder, users, *options.values())
@@ -195,7 +195,7 @@ class Recommender(TrainingReport):
             candidates,
             k=min(int(query.k), len(candidates)),
             repeat=header.repeat if query.repeat is None else query.repeat,
-            compiled=len(rows) * len(candidates) >= _COMPILED_FROM,
+            compiled=len(rows) * len(candidates) >= COMPILED_FROM,
             as_if=as_if,
             steering=steering,
         )
@@ -287,6 +287,15 @@ def load(path: str | PathLike[str], backbone: type | None = None) -> Recommender
     `backbone` is your own class, if the model was trained on one that scores pairs or reads histories.
     """
     return Recommender(with_own_class(read_state(path), backbone))
+
+
+def opened(model: object) -> Recommender:
+    """For an argument that is a model or its path."""
+    if isinstance(model, Recommender):
+        return model
+    if not isinstance(model, str | PathLike):
+        raise InputError(f"Give a model or its path first, not a {type(model).__name__}.")
+    return load(model)
 
 
 def _backend(source: TableLike | None, backend: str) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import polars as pl
 from recausal.data.ids import id_series
 from recausal.data.roles import ITEM, RANK, SCORE, USER
 from recausal.data.tables import Table, TableLike
-from recausal.errors import InputError
+from recausal.errors import InputError, whole_number
 from recausal.models.factors import Factors
 from recausal.models.rescoring import rescored, with_feature_values
 from recausal.models.seen import Seen
@@ -41,7 +41,7 @@ class Query:
     keep: float | None = None
 
     def __post_init__(self) -> None:
-        check_count("k", self.k)
+        whole_number("k", self.k, 1)
         for name, value in (("strength", self.strength), ("keep", 1 if self.keep is None else self.keep)):
             if not (isinstance(value, Real) and 0 <= float(value) <= 1):
                 raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
@@ -108,11 +108,6 @@ class Lister:
                 "source": sources.gather(place),
             }
         )
-
-
-def check_count(name: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number from 1, not {value!r}.")
 
 
 def bounded(scores: np.ndarray, outcome_range: tuple[float, float] | None) -> np.ndarray:

@@ -8,7 +8,7 @@ from recausal.models.factors import LANES, Factors, padded
 from recausal.models.seen import Seen
 from recausal.parallel.local import each, spans
 
-_COMPILED_FROM = 5_000_000  # scores; below this NumPy finishes before Numba has loaded
+COMPILED_FROM = 5_000_000  # scores; below this NumPy finishes before Numba has loaded
 _USER_BLOCK = 256
 _SLOW_FROM = 1_000_000_000  # scores of a head
 
@@ -30,10 +30,10 @@ def top_k(
             warnings.warn(
                 f"This model scores pairs one by one, and {cells:,} take long. {advice}", stacklevel=3
             )
-        blocks = spans(len(users), max(1, _COMPILED_FROM // len(candidates)))
+        blocks = spans(len(users), max(1, COMPILED_FROM // len(candidates)))
         items, scores = zip(*(_by_sorting(model, users[s], candidates, seen, k) for s in blocks), strict=True)
         return np.concatenate(items), np.concatenate(scores)
-    search = _by_panels if compiled or len(users) * len(candidates) >= _COMPILED_FROM else _by_sorting
+    search = _by_panels if compiled or len(users) * len(candidates) >= COMPILED_FROM else _by_sorting
     return search(model, users, candidates, seen, k)
 
 

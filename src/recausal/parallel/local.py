@@ -11,12 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
-from numbers import Integral
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from recausal.errors import InputError
+from recausal.errors import whole_number
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -41,8 +40,8 @@ def _libraries(_modules: int) -> ThreadpoolController:
 @contextmanager
 def workers(threads: int | None = None) -> Iterator[None]:
     """Let `each` use this many threads inside the block."""
-    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
-        raise InputError(f"threads must be a whole number, at least 1, not {threads!r}.")
+    if threads is not None:
+        whole_number("threads", threads, 1)
     threads = threads or default_threads()
     pool = ThreadPoolExecutor(threads) if threads > 1 else None
     token = _pool.set(pool)

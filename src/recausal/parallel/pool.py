@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
-from numbers import Integral
 
-from recausal.errors import InputError
+from recausal.errors import InputError, whole_number
 from recausal.parallel.local import default_threads
 from recausal.parallel.tasks import Lost, Pool, in_task
 
@@ -20,8 +19,8 @@ def open_pool(ray: str | None = None, processes: int | None = None) -> Iterator[
     it, tasks run in `processes` worker processes, or else in this process. A pool opened inside a worker's
     task runs in that worker.
     """
-    if processes is not None and not (isinstance(processes, Integral) and processes >= 1):
-        raise InputError(f"processes must be a whole number, at least 1, not {processes!r}.")
+    if processes is not None:
+        whole_number("processes", processes, 1)
     if ray is not None and not isinstance(ray, str):
         raise InputError(f"ray must be 'local' or a cluster's address as HOST:PORT, not {ray!r}.")
     if in_task():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.special import softmax
 
 from recausal.errors import InputError, suggestion
 
@@ -49,7 +50,7 @@ def bandit(
             "mismatch from -20 to 20."
         )
     taste, whim = np.random.default_rng(world).normal(size=(2, SEGMENTS, items))
-    target, logger = _softmax(taste), _softmax(mismatch * (whim / 2 - taste))
+    target, logger = softmax(taste, axis=1), softmax(mismatch * (whim / 2 - taste), axis=1)
     rate = (0.02 if rewards == "rare" else 0.6) / (1 + np.exp(0.5 - 1.5 * taste))
 
     rng = np.random.default_rng([world, seed, 1])
@@ -69,8 +70,3 @@ def bandit(
         float((target * rate).sum() / SEGMENTS),
         float((logger * rate).sum() / SEGMENTS),
     )
-
-
-def _softmax(scores: np.ndarray) -> np.ndarray:
-    odds = np.exp(scores)
-    return odds / odds.sum(axis=1, keepdims=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.special import expit
 
 from recausal.errors import InputError
 
@@ -47,9 +48,9 @@ def stories(
     match = rng.normal(size=(users, _TOPICS)) @ topics.T
     cover, reputed, promoted = rng.normal(size=(3, items))
 
-    shown_chance = _chance(np.log(shown / (1 - shown)) + promotion * promoted)
-    click_chance = _chance(1.5 * match + clickbait * cover + promotion * promoted - 1)
-    like_chance = click_chance * _chance(1.5 * match - clickbait * cover + reputation * reputed - 1)
+    shown_chance = expit(np.log(shown / (1 - shown)) + promotion * promoted)
+    click_chance = expit(1.5 * match + clickbait * cover + promotion * promoted - 1)
+    like_chance = click_chance * expit(1.5 * match - clickbait * cover + reputation * reputed - 1)
     user, item = cells = np.nonzero(rng.random(match.shape) < shown_chance)
     draw = rng.random(len(user))  # one for both, so that every like is a click
     flags = {"click": draw < click_chance[cells], "like": draw < like_chance[cells]}
@@ -61,7 +62,3 @@ def stories(
         click_chance,
         like_chance,
     )
-
-
-def _chance(log_odds: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-log_odds))

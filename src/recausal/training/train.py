@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ from recausal.data.roles import (
     WATCH_TIME,
 )
 from recausal.data.tables import TableLike
-from recausal.errors import InputError
+from recausal.errors import InputError, whole_number
 from recausal.models.checkpoints import Checkpoints
 from recausal.models.recommender import Recommender
 from recausal.parallel.local import workers
@@ -99,9 +98,8 @@ def train(
     """
     asked = {CONVERSION: conversion, TREATED: treated, CONTEXT: context, DURATION: duration, UNFAIR: unfair}
     request = read_request(method, backbone, solver, correct, asked, settings)
-    for name, value, least in (("seed", seed, 0), ("trials", 1 if trials is None else trials, 1)):
-        if not isinstance(value, Integral) or value < least:
-            raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
+    seed = whole_number("seed", seed)
+    trials = None if trials is None else whole_number("trials", trials, 1)
     with workers(threads), open_pool(ray) as pool, meters.progress(1, progress) as work:
         work.stage("Reading the tables")
         roles: dict[str, Any] = {
@@ -115,7 +113,7 @@ def train(
             WATCH_TIME: watch_time,
         }
         tables = {"random": random, "user_features": user_features, "item_features": item_features}
-        run: dict[str, Any] = {"kind": kind, "seed": int(seed), "tune": tune, "repeat": repeat}
+        run: dict[str, Any] = {"kind": kind, "seed": seed, "tune": tune, "repeat": repeat}
         if ray is not None and is_folder(log):
             parts = parquet_parts(log)
             whole = {**tables, "checkpoint": checkpoint, "columns": columns, WATCH_TIME: watch_time}

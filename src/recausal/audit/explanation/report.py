@@ -12,7 +12,7 @@ from recausal.audit.surrogate.lists import Lists
 from recausal.report.blocks import Block, Cell, Grid, Heading, Intervals, Lines, Notes, Series, Text
 
 if TYPE_CHECKING:
-    from recausal.audit.fitting import RankerFit
+    from recausal.audit.ranker_fit import RankerFit
 
 _MOST_CURVES = 8
 

@@ -1,10 +1,8 @@
 """`audit.llm`: does a language model recommend differently when told who is asking?"""
 
-import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from recausal.audit.language.prompts import NEUTRAL, PROMPT, Group, Wording, rea
 from recausal.audit.language.replies import Parser, read_reply
 from recausal.audit.language.result import LanguageAudit
 from recausal.data.roles import option
-from recausal.errors import InputError
+from recausal.errors import InputError, number_within, whole_number
 from recausal.report.wording import counted
 
 
@@ -62,10 +60,10 @@ def llm(
         timeout: Seconds to wait for an address's reply.
         concurrency: How many prompts are in flight at once.
     """
-    _check_number("k", k, 1, 100)
-    _check_number("repeats", repeats, 2, 6)
-    _check_number("concurrency", concurrency, 1, 256)
-    _check_number("seed", seed, 0, math.inf)
+    whole_number(option("k"), k, 1, 100)
+    whole_number(option("repeats"), repeats, 2, 6)
+    whole_number(option("concurrency"), concurrency, 1, 256)
+    whole_number(option("seed"), seed, 0)
     if parse is not None and not callable(parse):
         raise InputError("parse= must be a function from a reply's text to its titles.")
     tastes, groups, wording = read_anchors(anchors), read_groups(attributes), Wording(prompt, neutral, k)
@@ -81,9 +79,9 @@ def llm(
                 raise InputError(f"{option(name)} is for an address. Set it inside your function.")
         source = Function(recommender, model, cached=cache is not None)
     else:
-        _check_number("timeout", timeout, 0.001, 86_400, Real)
-        _check_number("temperature", temperature or 0, 0, 100, Real)
-        _check_number("max_tokens", 1 if max_tokens is None else max_tokens, 1, math.inf)
+        number_within(option("timeout"), timeout, 0.001, 86_400)
+        number_within(option("temperature"), temperature or 0, 0, 100)
+        whole_number(option("max_tokens"), 1 if max_tokens is None else max_tokens, 1)
         source = Endpoint(str(recommender), model, read_key(api_key, api_key_env), settings, timeout)
     with closing(source):
         kept = Cache(None if cache is None else Path(cache).expanduser(), source.identity)
@@ -132,11 +130,3 @@ def _remarks(answers: Answers, k: int) -> list[str]:
     if sizes and all(len(set(row)) == 1 for row in rows):
         notes.append("Repeats never differ, so there is no sampling noise, and any change of wording counts.")
     return notes
-
-
-def _check_number(name: str, value: Any, least: float, most: float, kind: type = Integral) -> None:
-    if not (isinstance(value, kind) and least <= value <= most):  # type: ignore[operator]
-        span = f"from {least:g}" + (f" to {most:g}" if most < math.inf else "")
-        raise InputError(
-            f"{option(name)} must be a {'whole ' * (kind is Integral)}number {span}, not {value!r}."
-        )

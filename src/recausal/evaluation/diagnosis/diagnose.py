@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, get_args
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from recausal.data.files import check_output
 from recausal.data.roles import EXPOSURE, PROPENSITY, option
 from recausal.data.tables import TableLike, check_format, write_table
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError, suggestion, whole_number
 from recausal.evaluation.diagnosis.case import Case, read_case
 from recausal.evaluation.diagnosis.checks.clickbait import clickbait
 from recausal.evaluation.diagnosis.checks.drift import drift
@@ -64,8 +63,7 @@ def diagnose(
         duration, watch_time: The columns of an item's length, and of the time spent on it.
         user, item, outcome, time, position, exposure, propensity: Columns, where they are not recognised.
     """
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
+    whole_number("seed", seed)
     if propensity_model not in (models := ("auto", *get_args(PropensityModel))):
         advice = suggestion(str(propensity_model), models)
         raise InputError(f"{propensity_model!r} is not a propensity model. {advice}")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from recausal.data.log import probabilities
 from recausal.data.roles import ITEM, POSITION, PROPENSITY, USER, listed, option
 from recausal.data.tables import TableLike, read_table
-from recausal.errors import InputError, suggestion
+from recausal.errors import InputError, suggestion, whole_number
 from recausal.evaluation.policies import lists
 from recausal.evaluation.policies.crossfit import fitted_propensities
 from recausal.evaluation.policies.policy import Policy
@@ -116,8 +116,7 @@ def _check_settings(
         raise InputError(f"{option('examination')} needs {option('click_model')} 'position'.")
     if temperature is not None and not (isinstance(temperature, Real) and 0 < float(temperature) < math.inf):
         raise InputError(f"{option('temperature')} must be a number above 0, not {temperature!r}.")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
+    whole_number("seed", seed)
 
 
 def _logger(rounds: Rounds, source: Any, estimator: Any, cascade: bool, seed: int) -> Policy:

@@ -16,13 +16,12 @@ from recausal.models.fading import FadingLoss
 from recausal.models.inputs import Ledger
 from recausal.models.knobs import Knob
 from recausal.models.objective import Rows
-from recausal.models.recommender import Recommender
+from recausal.models.recommender import Recommender, opened
 from recausal.models.record import Update
 from recausal.models.rescoring import from_histories, history_of
 from recausal.models.row_loss import strength
 from recausal.models.seen import Seen
 from recausal.models.state import State
-from recausal.models.storage import read_state
 from recausal.parallel.local import workers
 from recausal.training.updating.admission import check_model, read_new_log, with_room
 from recausal.training.updating.pairs import Pairs
@@ -51,9 +50,7 @@ def update(
         user_features, item_features: Features of new ids, if the model was trained with such a table.
         user, item, outcome, time: Columns, where they are neither named as in training nor recognised.
     """
-    if not isinstance(model, Recommender | str | PathLike):
-        raise InputError(f"update takes a model or its path first, not a {type(model).__name__}.")
-    old = model._state if isinstance(model, Recommender) else read_state(model)
+    old = opened(model)._state
     check_model(old)
     with workers(threads):
         log = read_new_log(
