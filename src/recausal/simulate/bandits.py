@@ -15,6 +15,8 @@ MOST_CELLS = 200_000_000
 
 @dataclass(frozen=True)
 class Bandit:
+    """One policy's log, and the true value of another. `logged_value` is that of the first."""
+
     log: pl.DataFrame
     """segment, item, reward, p_logged and p_new; and user, if users come back."""
     target: pl.DataFrame

@@ -85,6 +85,8 @@ def train(
         trials: The size of the first round of tuning; later rounds are in proportion.
         solver: "gradient" uses PyTorch even where least squares would do.
         checkpoint: A folder where the gradient solver keeps its place. The same call then resumes.
+        kind: "ratings", "events" or "impressions", where the table does not make that clear.
+        columns: Names for a file with no header.
         repeat: Recommend items that a user already has, too.
         ray: "local" or a cluster's address. Tuning trials run there. A folder of Parquet files is also fitted
             there, in blocks, by naive, wmf, popular or ips; anything else is read into memory here.
