@@ -48,10 +48,10 @@ def cirs(
             0 where there is no fatigue or no `rl` extra.
         fatigue, memory, category: In place of what the model learned.
     """
-    model, seed = as_model(model), whole_number("seed", seed, 0, 2**63 - 1)
+    model, seed = as_model(model), whole_number(option("seed"), seed, 0, 2**63 - 1)
     terms, notes = read_terms(model, turns, fatigue, memory, category), []
     if steps is not None:
-        if steps := whole_number("steps", steps, 0, 10**9):
+        if steps := whole_number(option("steps"), steps, 0, 10**9):
             require_extra("PPO", *FOR_PPO)
     elif not terms.fatigue:
         notes.append("PPO was not tried: without fatigue, no order beats the best items first.")
@@ -119,7 +119,9 @@ def environment(
     model = as_model(model)
     catalogue = Catalogue(model, read_terms(model, turns, fatigue, memory, category))
     if users is None:
-        rows = _shuffled_users(model, whole_number("seed", seed, 0, 2**63 - 1))[: _most_users(catalogue)]
+        rows = _shuffled_users(model, whole_number(option("seed"), seed, 0, 2**63 - 1))[
+            : _most_users(catalogue)
+        ]
     else:
         ids = read_ids(users, USER, model.roles, model.users).ids
         if not len(ids):

@@ -59,7 +59,7 @@ def read_terms(
         elif not own["fatigue"]:
             learned = Estimate.cannot_tell("it was set to 0, or too few users met a category twice")
     return Terms(
-        turns=whole_number("turns", turns, 1, MOST_TURNS),
+        turns=whole_number(option("turns"), turns, 1, MOST_TURNS),
         fatigue=own["fatigue"] if fatigue is None else fatigue,
         memory=own["memory"] if memory is None else memory,
         columns=tuple(columns),
