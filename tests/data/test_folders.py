@@ -66,3 +66,12 @@ def test_folders_that_hold_no_table(tmp_path, name, message):
     (tmp_path / name).write_text("user,item")
     with pytest.raises(InputError, match=message):
         read_table(tmp_path)
+
+
+@pytest.mark.parametrize(("mark", "kind"), [("_delta_log", "Delta"), (".hoodie", "Hudi")])
+@pytest.mark.parametrize("asked", [".", "table", "table/day=1"])
+def test_a_table_that_keeps_deleted_rows_is_refused_from_any_level(tmp_path, mark, kind, asked):
+    write(tmp_path, "table/day=1/a.parquet", user=[1], item=[1])
+    (tmp_path / "table" / mark).mkdir()
+    with pytest.raises(InputError, match=f"table is a {kind} table"):
+        read_table(tmp_path / asked)

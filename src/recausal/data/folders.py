@@ -17,6 +17,7 @@ from recausal.errors import InputError
 
 _CHECKSUMS = (".crc", ".md5", ".sha1", ".sha256", ".sha512")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_VERSIONED = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,8 @@ def is_folder(source: object) -> TypeGuard[str | os.PathLike[str]]:
 def parquet_parts(folder: str | os.PathLike[str]) -> list[Part]:
     """The files that hold rows, sorted by path; or one empty part. Only their footers are read."""
     root = Path(os.path.expanduser(folder)).resolve()  # noqa: PTH111
-    if (root / "_delta_log").exists():
-        raise InputError(
-            f"{root.name} is a Delta table, whose files include deleted rows. Export it as plain Parquet."
-        )
+    # The root may be one partition of a table.
+    _refuse_versioned(next(each for each in (root, *root.parents) if "=" not in each.name))
     found = [_footer(root, path) for path in _files(root, ())]
     if not found:
         raise InputError(
@@ -88,7 +87,17 @@ def parquet_parts(folder: str | os.PathLike[str]) -> list[Part]:
     return [replace(part, schema=schema) for part in found]
 
 
+def _refuse_versioned(folder: Path) -> None:
+    for mark, kind in _VERSIONED.items():
+        if os.path.exists(folder / mark):  # noqa: PTH110 (this never raises)
+            raise InputError(
+                f"{folder.name} is a {kind} table, whose files include deleted rows. Export it as plain "
+                "Parquet."
+            )
+
+
 def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    _refuse_versioned(folder)
     if (real := folder.resolve()) in above:
         raise InputError(f"{folder} is a link to a folder that holds it. Remove the link.")
     with _readable(folder):
