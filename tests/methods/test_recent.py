@@ -47,6 +47,17 @@ def test_the_knob_favours_items_on_the_rise():
     assert on > 1.5 * off
 
 
+def test_one_users_habit_is_no_rise():
+    first = FASHION.head(1)
+    habit = pl.concat([first.with_columns(time=pl.lit(time, first["time"].dtype)) for time in range(6)] * 100)
+    plain, repeated = (
+        rc.train(log, method="recent", **SMALL) for log in (FASHION, pl.concat([FASHION, habit]))
+    )
+    gates = [each._state.solution.knob.log_gate for each in (plain, repeated, rc.update(plain, habit))]
+    assert gates[1] == pytest.approx(gates[0], abs=0.3)
+    assert gates[2] == pytest.approx(gates[0])
+
+
 def test_a_saved_model_weighs_a_history_by_its_times(model, tmp_path):
     model.save(tmp_path / "model")
     loaded, lists = rc.load(tmp_path / "model"), model.recommend()

@@ -37,8 +37,12 @@ def _later_share(rows: Rows) -> np.ndarray:
 
 
 def _lately(rows: Rows, age: np.ndarray, memory: float) -> np.ndarray:
-    """Each item's share of the recent rows."""
-    faded = np.bincount(rows.item, np.exp(-age / memory), rows.item_count)
+    """Each item's share of the recent pairs. A pair's rows share its weight, as a habit is no rise."""
+    weight = np.exp(-age / memory)
+    if not rows.opens_cell.all():
+        cell = rows.opens_cell.cumsum()
+        weight /= np.bincount(cell)[cell]
+    faded = np.bincount(rows.item, weight, rows.item_count)
     return faded / faded.sum()
 
 
@@ -48,8 +52,10 @@ def _rise(lately: np.ndarray, counts: np.ndarray, memory: float) -> np.ndarray:
 
 
 def carried(knob: Knob, memory: float, before: np.ndarray, now: np.ndarray, new: Rows) -> Knob:
-    """The knob after `new` rows, which took the items' numbers of users from `before` to `now`."""
+    """The knob after the `new` pairs, which took the items' numbers of users from `before` to `now`."""
     assert knob.log_gate is not None
+    if not len(new):
+        return knob
     gate = np.pad(knob.log_gate, (0, len(before) - len(knob.log_gate)))
     earlier = np.maximum(np.exp(gate) * (memory * before + _PRIOR_EVENTS) - _PRIOR_EVENTS, 0)
     share = len(new) / (before.sum() + len(new))

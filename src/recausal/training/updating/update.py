@@ -110,7 +110,7 @@ def _learned(state: State, log: Log, fitted_items: int) -> State:
             record.settings["memory"],
             logged.before[1][:fitted_items],
             logged.now[1][:fitted_items],
-            replace(logged.rows, item_count=fitted_items),
+            replace(logged.rows.take(logged.added), item_count=fitted_items),
         )
         state = replace(state, solution=replace(solution, knob=knob))
     ledgers = state.inputs.ledgers
