@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recausal as rc
-from recausal.benchmark.protocols import PROTOCOLS, splits_under
+from recausal.benchmark.dividing import splits_under
+from recausal.benchmark.protocols import PROTOCOLS
 from recausal.benchmark.splits import Given
 from recausal.benchmark.standings import Runs
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from recausal.benchmark.compete import compete
+from recausal.benchmark.dividing import splits_under
 from recausal.benchmark.leaderboard import FILES, Leaderboard
-from recausal.benchmark.protocols import find_protocol, splits_under
+from recausal.benchmark.protocols import find_protocol
 from recausal.benchmark.splits import TABLES, Given
 from recausal.benchmark.study import read_study
 from recausal.benchmark.terms import Terms, seed_range, several

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from recausal.data.files import writing
 from recausal.errors import InputError
 from recausal.models.serving import Lister
 from recausal.parallel.local import spans, workers
@@ -32,7 +33,7 @@ def check_folder(folder: str | os.PathLike[str], *inputs: object) -> Path:
         for each in inputs
     ):
         raise InputError(f"{folder} holds an input of this job. Choose another output path.")
-    with _writing(target):
+    with writing(target):
         if not target.exists():
             return target
         if not target.is_dir():
@@ -75,7 +76,7 @@ def _write_part(lister: Lister, ids: pl.Series, rows: np.ndarray, path: Path) ->
     if not path.parent.is_dir():
         raise _not_shared(path.parent.parent)
     lists, draft = lister.lists(ids, rows), path.with_name(f".{secrets.token_hex(6)}")
-    with _writing(path):
+    with writing(path):
         with draft.open("xb") as file:
             lists.write_parquet(file, metadata=_MARK)
             file.flush()
@@ -102,7 +103,7 @@ def _is_part(path: Path) -> bool:
 def _replacing(target: Path) -> Iterator[Path]:
     """A folder beside `target`, which takes its place if the block succeeds."""
     draft, old = (target.with_name(f".{target.name[:100]}.{secrets.token_hex(6)}") for _ in range(2))
-    with _writing(target):
+    with writing(target):
         draft.mkdir(parents=True)
         try:
             yield draft
@@ -115,11 +116,3 @@ def _replacing(target: Path) -> Iterator[Path]:
                 old.rename(target)
             for folder in (draft, old):
                 shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another path.") from None
