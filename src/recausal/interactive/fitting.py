@@ -111,7 +111,8 @@ def environment(
 ) -> "FatigueEnv":
     """The simulation of `cirs` as a Gymnasium environment, for a learner of your own.
 
-    Episodes draw from `users`: by default up to 2,000 of the model's, picked by `seed`.
+    Episodes draw from `users`: by default up to 2,000 of the model's, picked by `seed`. The rest is as
+    in `cirs`.
     """
     require_extra("The environment", "gymnasium")
     from recausal.interactive.gym_env import FatigueEnv
