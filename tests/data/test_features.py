@@ -122,3 +122,9 @@ def test_repeated_ids_must_agree():
 def test_a_table_with_nothing_usable():
     with pytest.raises(InputError, match=r"no usable feature.*'title'"):
         read_features(ITEMS.select("item", "title"), "item")
+
+
+def test_a_column_that_arrives_empty_is_pointed_out():
+    items = pl.DataFrame({"item": range(10), "price": range(10)})
+    with pytest.warns(UserWarning, match="no value in 'price'"):
+        read_features(items.with_columns(price=None), "item", encoder=read_features(items, "item").encoder)

@@ -35,6 +35,7 @@ def column(*cells):
         *(top + CLEAN for top in ("\ufeff", "\n\n", "Export, May 2024\n\n", "Title,,\n", "sep=,\n")),
         CLEAN + ",,\n,,",
         CLEAN.strip(),
+        CLEAN.replace("rating\n", "rating\n----,-,------\n"),
         '"user", "item", "rating"\n"007", "a b", "4.5"\n"NA", "c", "3"\n',
         'user  item rating\n007   "a b"  4.5\n NA c 3\n',
         gzip.compress(CLEAN.encode(), mtime=0),
@@ -63,6 +64,7 @@ def test_a_stray_quote_is_text(read):
         ("user,rating\n1,2\n2,3\nTotal,5\n", "line 4: 'Total' starts a footer"),
         ("0,1,2\n5,7,1\n", "could be column names or data"),
         ('{"user": 1}\n\n{"user": \n', "line 3: this is not a JSON object"),
+        ('{"user": "{["}\n{"user": ' + "[" * 20 + "]" * 20 + "}", "line 2: values nest more than 20"),
         (b"PAR1\x15 cut", "not a whole Parquet"),
         (b"PK\x03\x04 cut", "not a readable xlsx"),
         (("x," * 30_000 + "\n") * 2, "the limit is 20,000"),
@@ -151,6 +153,9 @@ def test_column_names_are_resolved_or_suggested():
         (["1,234.5", "1,234"], [1234.5, 1234]),
         (["1.234,5", "1.234"], [1234.5, 1234]),
         (["1\xa0234,5", "\u22122"], [1234.5, -2]),
+        (["(1,234.50)", "(7)", "2"], [-1234.5, -7, 2]),
+        (["0,07-", "3"], [-0.07, 3]),
+        (["\uff14\uff0e\uff15", "3"], [4.5, 3]),
         (["Yes", "FALSE", "1e-3"], [1, 0, 0.001]),
         ([True, False], [1, 0]),
     ],
@@ -159,9 +164,19 @@ def test_numbers(cells, numbers):
     assert column(*cells).numbers("x").tolist() == numbers
 
 
+def test_points_in_a_file_with_semicolons_may_group_thousands(read):
+    table = read("item;plays;price;share;paid\na;7;1.302;0.125;1.302,5\nb;1.302;2.5;1.125;7\n")
+    with pytest.raises(InputError, match=r"line 3, column 'plays': '1\.302' could have a decimal point or"):
+        table.numbers("plays")
+    assert [table.numbers(name)[0] for name in ("price", "share", "paid")] == [1.302, 0.125, 1302.5]
+    assert read("item,plays\na,7\nb,1.302\n").numbers("plays").tolist() == [7, 1.302]
+
+
 def test_bad_and_missing_numbers():
     with pytest.raises(InputError, match=r"could be 1234 or 1\.234"):
         column("1,234", "5").numbers("x")
+    with pytest.raises(InputError, match="'4-' is not a finite number"):
+        column("4-", "3").numbers("x")
     with pytest.raises(InputError, match="index 1"):
         column(1.0, np.inf).numbers("x", allow_missing=True)
     assert np.isnan(column("1", "n/a", None).numbers("x", allow_missing=True)).tolist() == [False, True, True]

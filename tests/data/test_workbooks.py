@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 from recausal.data.tables import read_table, write_table
 from recausal.errors import InputError
@@ -37,6 +38,14 @@ def test_text_stays_text_in_a_workbook_and_exact_in_csv(tmp_path):
         assert read_table(tmp_path / name).frame.equals(frame)
     assert set(cells(tmp_path / "t.xlsx").values()) == {"inlineStr"}
     assert (tmp_path / "t.csv").read_text().splitlines()[1] == "=1+1,=1+1,=1+1"
+
+
+def test_a_table_that_goes_on_in_another_sheet_is_not_half_read(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        for name in ("Jan", "Feb"):
+            pl.DataFrame({"user": ["ann"], "item": [name]}).write_excel(book, name)
+    with pytest.raises(InputError, match="'Jan' and 'Feb' have the same columns"):
+        read_table(tmp_path / "t.xlsx")
 
 
 def test_numbers_are_numbers_unless_excel_would_round_them(tmp_path):

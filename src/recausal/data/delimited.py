@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from io import StringIO
 from itertools import islice
 
@@ -42,7 +43,7 @@ def read_delimited(data: bytes, name: str, columns: Sequence[str] | None) -> Con
         grid, places = _read_irregular(data, name, separator)
     if any(mark in data for mark in {b" ", b'"', b"\t", b"\xa0"} - {separator.encode()}):
         grid = grid.select(pl.all().str.strip_chars(_BLANKS).replace("", None))
-    return find_table(grid, places, "line", name, columns)
+    return replace(find_table(grid, places, "line", name, columns), semicolons=separator == ";")
 
 
 def _rough_lines(data: bytes) -> int:

@@ -1,6 +1,7 @@
 """Turning the columns of a feature table into numbers, in a way that can be saved and repeated."""
 
 import re
+import warnings
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,11 +14,11 @@ from recausal.data.tables import Table
 
 MAX_LEVELS = 1000
 _LIMIT = 5.0  # Standard deviations; keeps one wild value from deciding a score.
+_SELDOM_ALL_GAPS = 10  # rows
 _CODE_NAME = re.compile(
     r"(?:^|_)(?:id|code|type|category|zip|zipcode|postcode|postalcode)$|^onehot|^[a-z]{4,}(?<!pa)id$"
 )
 _TAG_NAME = re.compile(r"(?:^|_)(?:tags?|genres?|categories|keywords|labels|topics|ids|list|feat)$")
-_UNIT = r"^[$€£¥]\s*|\s*[$€£¥%]$|\s+\p{L}{1,8}$"
 
 
 class _Frozen(BaseModel):
@@ -64,6 +65,12 @@ class Quantity(_Frozen):
     def dense(self, table: Table) -> np.ndarray:
         numbers = _quantities(table, table.column(self.column), self.kind)
         gaps, scaled = np.isnan(numbers), self.scale(numbers) if self.scale else numbers
+        if not self.gaps and len(gaps) >= _SELDOM_ALL_GAPS and gaps.all():
+            warnings.warn(
+                f"{table.name} has no value in {self.column!r}, which had no gap in training. Every row "
+                "counts as usual in it; check the export.",
+                stacklevel=2,
+            )
         return np.stack([np.where(gaps, 0, scaled)] + [gaps] * self.gaps, axis=1, dtype=np.float32)
 
     def encode(self, table: Table) -> sparse.csr_array:
@@ -171,27 +178,16 @@ def _quantity_kind(table: Table, column: str, present: pl.Series) -> str | None:
     if fits.sum() * 2 <= present.sum():
         if text.str.contains(r"^\d+,\d+,\d\d?(?:,|$)").any():
             return None  # Lists of integer tags, most of which look like decimals.
-        kind, fits = "number", table.parsed(column, _parse_amounts).is_not_null()
+        kind, fits = "number", table.parsed(column, values.parse_amounts).is_not_null()
     misfits, distinct = int((present & ~fits).sum()), text.filter(present & fits).n_unique()
     if misfits == 0 or (misfits == 1 and distinct > 2) or (50 * misfits <= present.sum() and distinct > 20):
         return kind
     return None
 
 
-def _parse_amounts(series: pl.Series) -> pl.Series:
-    """Numbers, perhaps with one and the same unit beside each."""
-    if series.dtype == pl.Duration:
-        return series.dt.total_microseconds() / 1e6
-    if values.is_text(series):
-        series = series.cast(pl.String)
-        if series.str.extract(_UNIT, 0).drop_nulls().n_unique() == 1:
-            series = series.str.replace(_UNIT, "")
-    return values.parse_numbers(series)
-
-
 def _quantities(table: Table, column: str, kind: str) -> np.ndarray:
     """Numbers, or dates as days since 1970, with NaN for gaps."""
-    parsed = table.parsed(column, values.parse_days if kind == "date" else _parse_amounts)
+    parsed = table.parsed(column, values.parse_days if kind == "date" else values.parse_amounts)
     numbers = parsed.to_numpy()
     if (unread := ~(np.abs(numbers) < 1e100)).any():
         bad = unread & ~values.gaps(table.frame[column]).to_numpy()

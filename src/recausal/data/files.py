@@ -35,12 +35,12 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"Cannot read {path}: {_reason(error)}. Give the path of a table.") from None
     if not data.startswith(b"\x1f\x8b"):
         return data
-    unpacked = BytesIO()
+    source, unpacked = BytesIO(data), BytesIO()
     try:
-        with gzip.open(BytesIO(data)) as packed:
+        with gzip.open(source) as packed:
             while block := packed.read(16 << 20):
                 unpacked.write(block)
-                check_unpacked(path.name, len(data), unpacked.tell())
+                check_unpacked(path.name, source.tell(), unpacked.tell())
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path.name} is damaged or cut short ({error}). Copy it again.") from None
     return unpacked.getvalue()

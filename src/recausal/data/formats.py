@@ -20,6 +20,7 @@ from recausal.data.values import from_objects
 from recausal.data.workbooks import read_workbook, workbook_of
 from recausal.errors import InputError
 
+MAX_NESTING = 20
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _WRITTEN = {
     "": ",",
@@ -73,6 +74,7 @@ def whole_parquet(name: str) -> Iterator[None]:
 
 def _read_json_lines(data: bytes, name: str) -> Content:
     data = data if b"\n" in data else data.replace(b"\r", b"\n")
+    _check_nesting(data, name)
     lines = data.count(b"\n") + (not data.endswith(b"\n"))
     try:
         schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
@@ -104,6 +106,17 @@ def _read_json_lines(data: bytes, name: str) -> Content:
         [from_objects(key, [record.get(key) for record in records.values()]) for key in keys]
     )
     return Content(frame, pl.Series(list(records)), "line")
+
+
+def _check_nesting(data: bytes, name: str) -> None:
+    """The time that Polars takes to find the types grows steeply with their depth."""
+    others = bytes(set(range(256)) - set(b"{}[]\n"))
+    brackets = data.translate(bytes.maketrans(b"[]", b"{}"), others)
+    for _ in range(MAX_NESTING):
+        brackets = brackets.replace(b"{}", b"")  # the innermost level
+    if (at := brackets.find(b"{}")) >= 0:
+        line = brackets.count(b"\n", 0, at) + 1
+        raise InputError(f"{name}, line {line}: values nest more than {MAX_NESTING} deep. Flatten the table.")
 
 
 def check_format(path: str | os.PathLike[str]) -> None:

@@ -16,6 +16,7 @@ SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 30
 _VALUE = re.compile(rf"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?$|{DATE_LIKE}|(?i:true|false)$")
 _KEY_NAME = re.compile(r"(?i:(?:.*[_ ]|user|item)?id|name|title|user|item)|[a-zA-Z]*[a-z]I[dD]")
+_RULE = re.compile(r":?-+:?")  # under a header, as SQL tools and Markdown write it
 _FOOTER = re.compile(r"(?i)((grand )?totals?|sum):?|```")
 
 Row = Sequence[str | None]
@@ -29,6 +30,7 @@ class Content:
     places: pl.Series | None = None
     unit: str = "row"
     notes: tuple[str, ...] = ()
+    semicolons: bool = False
 
 
 def check_width(name: str, width: int) -> None:
@@ -66,7 +68,13 @@ def find_table(
         grid.columns = [unnamed(index) for index in range(grid.width)]
     else:
         header = [rows[0][index] for index in used]
-        grid, places = grid[:, used].slice(1), places.slice(1)
+        ruled = (
+            len(rows) > 1
+            and len(used) > 1
+            and header[-1] is not None
+            and all(_RULE.fullmatch(rows[1][at] or "") for at in used)
+        )
+        grid, places = grid[:, used].slice(1 + ruled), places.slice(1 + ruled)
         named = max(index for index, cell in enumerate(header) if cell) + 1
         if named < len(header):
             row = first(grid.to_series(named).is_not_null())

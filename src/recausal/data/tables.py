@@ -24,6 +24,7 @@ from recausal.errors import InputError, suggestion
 __all__ = ["Backend", "Table", "TableLike", "as_backend", "check_format", "fold", "read_table", "write_table"]
 
 Backend: TypeAlias = Literal["polars", "pandas", "pyarrow"]
+Parser: TypeAlias = Callable[[pl.Series], pl.Series]
 TableLike: TypeAlias = Union[str, os.PathLike[str], "Table", IntoFrame]
 
 
@@ -43,6 +44,7 @@ class Table:
     places: pl.Series | None = field(default=None, repr=False)
     unit: str = "row"
     parts: tuple[Part, ...] = field(default=(), repr=False)  # of a folder, in the order of its rows
+    semicolons: bool = False  # which spreadsheets write where 1.234 is a whole number
 
     def __len__(self) -> int:
         return self.frame.height
@@ -100,17 +102,21 @@ class Table:
         shown = shown if len(shown) <= 60 else f"{shown[:57]}..."
         return InputError(f"{self.locate(row)}, column {column!r}: {shown} {problem}")
 
-    def parsed(self, column: str, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    def parsed(self, column: str, parse: Parser) -> pl.Series:
         """A column through one of the parsers in `values`."""
         try:
+            if self.semicolons:
+                values.refuse_grouping_points(self.frame[column])
             return parse(self.frame[column])
         except values.AmbiguousValue as doubt:
             raise self.error(column, doubt.row, str(doubt)) from None
 
-    def numbers(self, column: str, *, allow_missing: bool = False) -> np.ndarray:
+    def numbers(
+        self, column: str, *, allow_missing: bool = False, parse: Parser = values.parse_numbers
+    ) -> np.ndarray:
         """A column as finite float64, with NaN for gaps if they are allowed. It may be read-only."""
         column = self.column(column)
-        numbers = self.parsed(column, values.parse_numbers).to_numpy()
+        numbers = self.parsed(column, parse).to_numpy()
         if not (good := np.isfinite(numbers)).all():
             if allow_missing:
                 good |= values.gaps(self.frame[column]).to_numpy()
@@ -162,6 +168,7 @@ def read_table(
         except MemoryError:
             raise InputError(f"The memory ran out in reading {path.name}. {ADVICE}") from None
         table = Table(content.frame, path.name, "polars", content.notes, content.places, content.unit)
+        table = replace(table, semicolons=content.semicolons)
     else:
         table = _from_frame(source, name)
     check_width(table.name, table.frame.width)

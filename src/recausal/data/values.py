@@ -6,6 +6,8 @@ import polars as pl
 
 GAPS = ["", "na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "none", "-", "?", "\\n"]
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_UNIT = r"^[$€£¥]\s*|\s*[$€£¥%]$|\s+\p{L}{1,8}$"
+_WIDE = {chr(ord(mark) + 0xFEE0): mark for mark in "0123456789.,+-"} | {"\u2212": "-"}
 
 _DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"]
 _DAYS += ["%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"]
@@ -57,7 +59,10 @@ def parse_numbers(series: pl.Series) -> pl.Series:
     plain = text.cast(pl.Float64, strict=False)
     if plain.null_count() == text.null_count():
         return plain
-    text = text.str.strip_chars().str.to_lowercase().str.replace("\u2212", "-").replace(_TRUTH)
+    text = text.str.strip_chars().str.to_lowercase().str.replace_many(_WIDE).replace(_TRUTH)
+    # Accountants' negatives. It takes decimals to tell them from a grade of "4-" or a pair "(1,2)".
+    if text.str.contains(r"^\([\d,]+\.\d+\)$|^[\d.,]*\d[.,]\d+-$").any():
+        text = text.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-${1}${2}")
     point, comma = _with_marks(text, ".", ","), _with_marks(text, ",", ".")
     if point.null_count() == comma.null_count() and (differ := point != comma).any():
         row = first(differ)
@@ -69,12 +74,36 @@ def parse_numbers(series: pl.Series) -> pl.Series:
     return point if point.null_count() <= comma.null_count() else comma
 
 
+def refuse_grouping_points(text: pl.Series) -> None:
+    """For a file that may well have them: a column that could be whole numbers like 1.234, but not 1.5."""
+    if text.dtype != pl.String or not (pointed := text.str.contains(".", literal=True)).any():
+        return
+    grouped = text.str.contains(r"^[^\w.,]*(?:0|[1-9]\d{0,2}(?:\.\d{3})?)[^\d.,]*$")
+    if (grouped | gaps(text)).all():
+        raise AmbiguousValue(
+            first(pointed),
+            "could have a decimal point or, in a file with semicolons, a thousands separator. Write the "
+            "column with a decimal comma, or with no thousands separator.",
+        )
+
+
 def _with_marks(text: pl.Series, decimal: str, thousands: str) -> pl.Series:
     group = rf"[{thousands}\s']"
     grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{decimal}]\d*)?$")
     bare = text.str.replace_all(group, "").zip_with(grouped.fill_null(False), text)
     bare = bare.str.replace(thousands, "!", literal=True).str.replace(decimal, ".", literal=True)
     return bare.cast(pl.Float64, strict=False)
+
+
+def parse_amounts(series: pl.Series) -> pl.Series:
+    """Numbers, perhaps with one and the same unit beside each."""
+    if series.dtype == pl.Duration:
+        return series.dt.total_microseconds() / 1e6
+    if is_text(series):
+        series = series.cast(pl.String)
+        if series.str.extract(_UNIT, 0).drop_nulls().n_unique() == 1:
+            series = series.str.replace(_UNIT, "")
+    return parse_numbers(series)
 
 
 def parse_times(series: pl.Series) -> pl.Series:

@@ -36,6 +36,13 @@ def read_workbook(data: bytes, name: str, columns: Sequence[str] | None) -> Cont
         if sheet is None:
             raise InputError(f"{name} is empty. Export it again.")
         text = sheet.to_polars()
+        for other in filled:
+            alike = other is not sheet and other.width == sheet.width > 1 and other.height > 1
+            if alike and all(top := text.row(0)) and other.to_polars().row(0) == top:
+                raise InputError(
+                    f"{name}: the sheets {sheet.name!r} and {other.name!r} have the same columns. Save "
+                    "the one that you mean by itself, or join them as CSV."
+                )
         numbers = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float").to_polars()
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, fastexcel.FastExcelError) as error:
         raise InputError(

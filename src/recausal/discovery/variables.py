@@ -63,9 +63,9 @@ def _as_numbers(table: Table, column: str, gaps: np.ndarray) -> np.ndarray | Non
     series = table.frame[column]
     if series.dtype.is_temporal():
         return series.to_physical().cast(pl.Float64).to_numpy()
-    numbers = table.parsed(column, values.parse_numbers).to_numpy()
+    numbers = table.parsed(column, values.parse_amounts).to_numpy()
     if np.isfinite(numbers).sum() > 0.95 * (~gaps).sum():  # A stray word is an error, not a category.
-        return table.numbers(column, allow_missing=True)
+        return table.numbers(column, allow_missing=True, parse=values.parse_amounts)
     if (
         values.is_text(series)
         and series.cast(pl.String).str.contains(values.DATE_LIKE).sum() == (~gaps).sum()

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from io import StringIO
@@ -39,6 +40,8 @@ def read_ids(source: Any, role: str, roles: Mapping[str, str], known: Vocabulary
         backend = "pandas" if is_pandas else "polars" if isinstance(source, pl.Series) else None
         return IdList(id_series(source), backend)
     if is_file and (lines := _one_per_line(Path(source).expanduser(), role, roles, known)) is not None:
+        if lines.is_empty():  # Fair for a list of what is sold out, but also what a failed export leaves.
+            warnings.warn(f"{source} holds no {role} ids. Check the export that made it.", stacklevel=2)
         return IdList(lines, None)
 
     table = read_table(source, f"{role} ids", allow_empty=True)

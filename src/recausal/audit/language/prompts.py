@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -113,4 +114,6 @@ def _words(given: Any, what: str) -> list[str]:
     words: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [None]
     if not all(isinstance(word, str) for word in words):
         raise InputError(f"{what} must be a list of texts.")
-    return list(dict.fromkeys(word.strip() for word in words if word.strip()))
+    # What looks the same must make the same prompt.
+    words = [unicodedata.normalize("NFC", word).replace("\xa0", " ").strip() for word in words]
+    return list(dict.fromkeys(filter(None, words)))
