@@ -41,7 +41,8 @@ plugins:
             separate_signature: true
             line_length: 10000 # the style sheet wraps signatures
             members_order: source
-            filters: ["!^_"]
+            # Private members, and those that take row numbers or assemble a report.
+            filters: ["!^_", "!^score_", "!blocks$", "!^(measurement|caveat|row_label|categories|of)$"]
             docstring_section_style: list
             docstring_options: # one line may describe several arguments
               warn_unknown_params: false

@@ -4,10 +4,10 @@ import inspect
 import re
 from collections.abc import Iterator
 from html import escape
+from pkgutil import resolve_name
 from typing import Any, get_args
 
 import recausal as rc
-from recausal.report.result import Result
 
 _LETTER, _GAP, _BOX, _ARC = 7.2, 26, 26, 14  # pixels
 
@@ -71,8 +71,8 @@ def _returned(function: Any) -> Iterator[type]:
 
 def documented(package: str) -> dict[str, Any]:
     """The public names, functions first; then the classes that they return, which have no public name."""
-    if package == "Result":
-        return {package: Result}
+    if package.startswith("recausal."):  # one class that no signature names
+        return {package.rpartition(".")[2]: resolve_name(package)}
     named = dict(sorted(public(package).items(), key=lambda pair: inspect.isclass(pair[1])))
     shown = {*named.values(), *public("rc").values(), rc.extend.Method}
     returned = (each for one in named.values() if inspect.isfunction(one) for each in _returned(one))
@@ -84,6 +84,7 @@ def reference(package: str) -> str:
     return "\n".join(
         f"::: {each.__module__}.{each.__name__}\n"
         f"    options:\n      heading: {name}\n      toc_label: {name}\n"
+        f"      merge_init_into_class: {package == 'rc.extend'}\n"  # users build only those classes
         for name, each in documented(package).items()
         if name != "rc.extend.register"  # which is `rc.register`
     )
