@@ -152,7 +152,9 @@ def test_a_failure_is_reported_and_the_rest_go_on(shop):
         board["Broken"]
 
 
-def test_worker_processes_give_the_same_result_and_outlive_a_crash(shop):
+def test_worker_processes_give_the_same_result_and_outlive_a_crash(shop, monkeypatch):
+    monkeypatch.setattr("recausal.parallel.processes.RETRIES", 0)  # Each would start a new process.
+
     class Dying:
         def fit(self, data):
             os._exit(1)
