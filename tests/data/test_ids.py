@@ -70,6 +70,16 @@ def test_queries_of_any_type(query):
     assert (rows.tolist(), rows.dtype) == ([1, -1, -1], np.int32)
 
 
+def test_a_few_ids_among_many():
+    texts = Vocabulary.of(pl.Series([f"u{number:03}" for number in range(100)]))
+    assert texts.rows(pl.Series(["u099", "x", " u007", "u099"])).tolist() == [99, -1, 7, 99]
+    assert texts.rows(pl.Series(["x"])).tolist() == [-1]
+    numbers = Vocabulary.of(pl.Series(np.arange(100) << 40))
+    assert numbers.rows(pl.Series([3 << 40, 5])).tolist() == [3, -1]
+    assert numbers.rows(pl.Series(["x", str(3 << 40)])).tolist() == [-1, 3]
+    assert numbers.rows(pl.Series(["x"])).tolist() == [-1]
+
+
 def test_one_id_and_none():
     assert id_series("u1").to_list() == ["u1"]
     assert id_series(np.int64(3)).to_list() == [3]

@@ -152,10 +152,11 @@ class Vocabulary:
         return rows
 
     def _find(self, keys: pl.Series) -> np.ndarray:
-        rows = pl.int_range(len(self), dtype=pl.Int32, eager=True)
-        return keys.replace_strict(self._keys, rows, default=-1, return_dtype=pl.Int32).to_numpy(
-            writable=True
-        )
+        known, rows = self._keys, pl.int_range(len(self), dtype=pl.Int32, eager=True)
+        if 10 * len(keys) < len(self):  # Scanning all ids for a few is far quicker than indexing them all.
+            rows = rows.filter(known.is_in(keys.implode()))
+            known = known.gather(rows)
+        return keys.replace_strict(known, rows, default=-1, return_dtype=pl.Int32).to_numpy(writable=True)
 
 
 def id_series(ids: Any) -> pl.Series:
