@@ -47,7 +47,7 @@ def beats_shuffles(
 
 def members(group: np.ndarray) -> np.ndarray:
     """Users x groups, 1 where a user belongs."""
-    return np.eye(group.max() + 1)[group]
+    return np.eye(group.max() + 1).take(group, axis=0)
 
 
 def between_groups(values: np.ndarray, group: np.ndarray) -> np.ndarray:

@@ -70,7 +70,9 @@ def top_items(source: Source, users: np.ndarray, k: int) -> np.ndarray:
 def served_items(model: Recommender, factors: Factors, users: np.ndarray, seen: Seen, k: int) -> np.ndarray:
     if model._state.header.repeat:
         seen = Seen.nothing(len(factors.users))
-    return top_k(factors, users, np.arange(len(model.items)), seen, k)[0]
+    # A report draws the lists up some forty times, so compiled code pays on smaller models than usual.
+    compiled = len(model.users) * len(model.items) >= 1_000_000
+    return top_k(factors, users, np.arange(len(model.items)), seen, k, compiled=compiled)[0]
 
 
 def list_shares(top: np.ndarray, items: int) -> sparse.csr_array:

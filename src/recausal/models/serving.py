@@ -49,8 +49,12 @@ class Query:
     @property
     def steered(self) -> list[list[str]]:
         """The categories to show more of, and those to show less of."""
-        both = (self.more_of, self.less_of)
-        return [id_series(() if names is None else names).cast(str).to_list() for names in both]
+        return [
+            []
+            if names is None or (isinstance(names, tuple) and not names)
+            else id_series(names).cast(str).to_list()
+            for names in (self.more_of, self.less_of)
+        ]
 
 
 @dataclass(frozen=True)

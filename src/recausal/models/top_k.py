@@ -41,7 +41,9 @@ def _by_sorting(
     model: Factors, users: np.ndarray, candidates: np.ndarray, seen: Seen, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     if model.head is None:  # unlike a matrix product, einsum rounds alike whoever else is in the batch
-        scores = np.einsum("uf,if->ui", model.users[users], model.items[candidates])
+        all_first = candidates[-1] == len(candidates) - 1  # as is usual, and then they need no copy
+        items = model.items[: len(candidates)] if all_first else model.items[candidates]
+        scores = np.einsum("uf,if->ui", model.users[users], items)
     else:
         scores = model.table(users, candidates)
     column_of = np.full(len(model.items), -1, np.int32)
@@ -50,7 +52,7 @@ def _by_sorting(
     listed = column_of[item] >= 0
     scores[place[listed], column_of[item[listed]]] = -np.inf
     bar = np.partition(scores, -k, axis=1)[:, -k, None]
-    row, column = np.nonzero(scores >= bar)
+    row, column = np.divmod(np.flatnonzero(scores >= bar), len(candidates))
     order = np.lexsort((-scores[row, column], row))
     best = column[order][np.searchsorted(row, np.arange(len(users)))[:, None] + np.arange(k)]
     scores = np.take_along_axis(scores, best, axis=1)
