@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import polars as pl
-from targets import finish, peak_megabytes, target, timed
+from targets import finish, peak_megabytes, race, target, timed
 
 import recausal as rc
 
@@ -40,15 +40,8 @@ def compare(name, ratio, frame, form, theirs):
     our_time, our_weights = timed(lambda: ours(frame, **form), 3)
     their_time, their_weights = theirs
     gap = np.abs(our_weights - their_weights).max()
-    measured = (
-        f"{their_time / our_time:.0f}x ({our_time:.3f} s against {their_time:.1f} s); weights differ by "
-        f"{gap:.0e}"
-    )
-    target(
-        f"{len(frame):,} rows, at least {ratio}x {name}",
-        measured,
-        their_time >= ratio * our_time and gap < 1e-4,
-    )
+    job = f"`audit fit`, {len(frame):,} rows with `{next(iter(form))}`"
+    race(job, our_time, name, their_time, ratio, f"weights differ by {gap:.0e}", as_good=gap < 1e-4)
 
 
 def peers(ranked_size):
@@ -102,11 +95,13 @@ def growth():
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--ranked-rows", type=int, default=1_000_000, help="PHReg takes minutes on a million")
+parser.add_argument("--quick", action="store_true", help="leave out the run on 10M rows")
 parser.add_argument("--one-size", type=int, help=argparse.SUPPRESS)
 arguments = parser.parse_args()
 if arguments.one_size:
     one_size(arguments.one_size)
 else:
     peers(arguments.ranked_rows)
-    growth()
+    if not arguments.quick:
+        growth()
     finish()

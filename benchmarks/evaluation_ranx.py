@@ -11,7 +11,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import ranx
-from targets import finish, target, timed
+from targets import finish, race, target, timed
 
 import recausal as rc
 
@@ -58,6 +58,5 @@ large = tables(arguments.users, arguments.listed)
 our_time, found = timed(lambda: rc.evaluate(*large, metrics="ndcg@10")["ndcg@10"], 3)
 their_time, value = timed(lambda: theirs(*large, "ndcg@10"), 1)
 target("the large nDCG@10 agrees too", f"{found} and {value:.6f}", abs(found.value - value) <= 1e-6)
-speed = f"{our_time:.2f} s against {their_time:.1f} s, {their_time / our_time:.1f}x"
-target(f"nDCG@10 of {arguments.users:,} users, at least 10x ranx", speed, their_time >= 10 * our_time)
+race(f"nDCG@10 of {arguments.users:,} users", our_time, "ranx", their_time, 10)
 finish()

@@ -1,7 +1,8 @@
 """EconML's and CausalML's DR learners, for `incentives.py` and `incentives_real.py`.
 
 Run by the Python of an environment that has both: they hold back other libraries' versions.
-Arguments: an .npz with x, arm, y and new. It gains each learner's effects on `new`, and its seconds.
+Arguments: an .npz with x, arm, y and new, which gains each learner's effects on `new` and its seconds;
+then any words that mark learners to leave out.
 """
 
 import sys
@@ -58,6 +59,8 @@ LEARNERS["econml, linear"] = econml_linear, {}
 if __name__ == "__main__":
     data, found = dict(np.load(sys.argv[1])), {}
     for name, (run, trees) in LEARNERS.items():
+        if any(word in name for word in sys.argv[2:]):
+            continue
         start = time.perf_counter()
         found[name] = run(**data, **trees).reshape(len(data["new"]), -1)
         found[f"seconds {name}"] = time.perf_counter() - start

@@ -1,6 +1,6 @@
 """`incentives` on simulated campaigns, against the truth and against EconML and CausalML.
 
-python benchmarks/incentives.py PEER_PYTHON [strata tutorial coverage harm speed]
+python benchmarks/incentives.py PEER_PYTHON [strata tutorial coverage harm speed quick_speed]
 """
 
 import subprocess
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from targets import finish, paired, target, timed
+from targets import finish, paired, race, target, timed
 
 import recausal as rc
 from recausal.incentives.learners import METHODS
@@ -23,7 +23,7 @@ COUPON = {"collected": "collected", "margin": 1 + LOSS, "cost": LOSS}
 RUNS = 500
 
 
-def peers(python, x, arm, y, new):
+def peers(python, x, arm, y, new, *without):
     """Each peer's effects on the new rows, and its seconds. Features are standardised for the linear one."""
     mean, spread = x.mean(axis=0), x.std(axis=0)
     with tempfile.TemporaryDirectory() as folder:
@@ -31,7 +31,7 @@ def peers(python, x, arm, y, new):
         np.savez(
             path, x=(x - mean) / spread, arm=arm.astype(int), y=y.astype(float), new=(new - mean) / spread
         )
-        subprocess.run([python, script, path], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([python, script, path, *without], check=True, stdout=subprocess.DEVNULL)
         found = dict(np.load(path))
     return {name: (found[name], float(found[f"seconds {name}"])) for name in found if "seconds" not in name}
 
@@ -45,12 +45,12 @@ def rewards(world, cash=False):
     return (truth["coupon_buyer"] - LOSS * (truth["always_buyer"] + cash * truth["coupon_taker"])).to_numpy()
 
 
-def on_net(python, world, new):
+def on_net(python, world, new, *without):
     """Peers learn the effect on a row's profit, so that they pursue the same reward as we do."""
     table = world.table
     net = table.select(pl.col("bought") * (1 + LOSS - LOSS * pl.col("collected"))).to_series().to_numpy()
     x, later = (each.table.select(world.features).to_numpy() for each in (world, new))
-    return peers(python, x, table["offer"].to_numpy(), net, later)
+    return peers(python, x, table["offer"].to_numpy(), net, later, *without)
 
 
 def strata(python):
@@ -183,9 +183,9 @@ def harm(_, limit=0.02):
             )
 
 
-def speed(python):
+def speed(python, quick=False):
     """Our allocation of fitted rows is out of fold, and the peers' is not; so new customers are tried too."""
-    for number, who in ((20, "fitted rows"), (21, "new customers")):
+    for number, who in ((20, "fitted rows"), (21, "new customers"))[quick:]:
         world = rc.simulate.campaign(1_000_000, world=number)
         later = world if who == "fitted rows" else rc.simulate.campaign(1_000_000, world=number, seed=1)
         gain = rewards(later)
@@ -193,21 +193,28 @@ def speed(python):
         def job(world=world, later=later):
             return rc.incentives.fit(world.table, world.features, **COUPON).allocate(later.table, share=SHARE)
 
-        seconds, rows = timed(job, 2)
+        job(*[rc.simulate.campaign(5000)] * 2)  # loads the compiled code
+        seconds, rows = timed(job, 1 if quick else 2)
         ours = rows["treat"].to_numpy() @ gain / (top(gain) @ gain)
         print(f"{'recausal':26} {seconds:5.1f} s, {ours:.1%} of the best reward")
         rivals = []
-        for name, (effect, theirs) in on_net(python, world, later).items():
+        for name, (effect, theirs) in on_net(python, world, later, *["default"] * quick).items():
             reward = top(effect[:, 0]) @ gain / (top(gain) @ gain)
             print(f"{name:26} {theirs:5.1f} s, {reward:.1%}")
-            rivals += [(theirs, reward)] * bool(reward >= ours - 0.05)
-        fastest, reward = min(rivals)
-        target(f"2x the fastest peer, {who}", f"{fastest / seconds:.1f}x", fastest >= 2 * seconds)
+            rivals += [(theirs, reward, name)] * bool(reward >= ours - 0.05)
+        fastest, reward, name = min(rivals)
+        race(f"Incentives on 1M rows, fit and allocate to {who}", seconds, name, fastest, 2)
         target("at its reward", f"{ours:.2%} against {reward:.2%}", ours >= reward)
+
+
+def quick_speed(python):
+    """Once, on new customers, and without the peers' default trees, which are slower than their small
+    ones."""
+    speed(python, quick=True)
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (strata, tutorial, coverage, harm, speed)}
     for name in sys.argv[2:] or parts:
-        parts[name](sys.argv[1])
+        (parts | {"quick_speed": quick_speed})[name](sys.argv[1])
     finish()

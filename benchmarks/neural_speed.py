@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from neural_log import ndcg, neural_log
-from targets import finish, target, timed
+from targets import finish, race, timed
 
 import recausal as rc
 
@@ -68,11 +68,13 @@ for backbone in arguments.models:
     name, budget, every, settings = MODELS[backbone]
     level, preparing, training = recbole(name, budget, every)
     epochs, seconds, quality = ours(level, backbone=backbone, **settings)
-    target(
-        f"bpr ({settings['loss']}) on {backbone} at least {RATIO}x RecBole's {name} to nDCG {level:.4f}",
-        f"{training / seconds:.1f}x, or {(preparing + training) / seconds:.1f}x with its preparing "
-        f"({seconds:.1f} s, {epochs} epochs, nDCG {quality:.4f}; "
-        f"RecBole {preparing:.1f} s preparing + {training:.1f} s training)",
-        quality >= level and training >= RATIO * seconds,
+    race(
+        f"`bpr` ({settings['loss']}) on `{backbone}`, to nDCG {level:.4f}",
+        seconds,
+        f"RecBole's {name}",
+        training,
+        RATIO,
+        f"{epochs} epochs, nDCG {quality:.4f}; RecBole first prepares for {preparing:.1f} s",
+        as_good=quality >= level,
     )
 finish()

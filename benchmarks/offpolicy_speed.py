@@ -11,7 +11,7 @@ import subprocess
 import sys
 
 import numpy as np
-from targets import finish, peak_megabytes, target, timed
+from targets import finish, peak_megabytes, race, target, timed
 
 ACTIONS = 20
 
@@ -41,7 +41,7 @@ def obp_arguments(action, reward, propensity, policy, predicted):
     return shared | {"estimated_rewards_by_reg_model": predicted[:, :, None]}
 
 
-def one_side(side, rounds):
+def one_side(side, rounds, quick):
     data = world(rounds)
     if side == "ours":
         seconds, result = timed(lambda: ours(*data), 6)
@@ -56,11 +56,12 @@ def one_side(side, rounds):
         arguments = obp_arguments(*data)
         return DoublyRobust().estimate_interval(**arguments, n_bootstrap_samples=draws, random_state=0)
 
-    seconds, _ = timed(lambda: interval(100), 2)
-    longer, result = timed(lambda: interval(1000), 1)
+    seconds = {}
+    seconds[100], result = timed(lambda: interval(100), 2)
+    if not quick:
+        seconds[1000], result = timed(lambda: interval(1000), 1)
     return {
         "seconds": seconds,
-        "longer": longer,
         "megabytes": peak_megabytes(),
         "ends": [*result.values()][1:],
     }
@@ -88,17 +89,18 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--rounds", type=int, default=1_000_000)
     parser.add_argument("--side", choices=["ours", "obp"])
+    parser.add_argument("--quick", action="store_true", help="leave out obp's 1,000 draws")
     asked = parser.parse_args()
     if asked.side:
-        print(json.dumps(one_side(asked.side, asked.rounds)))
+        print(json.dumps(one_side(asked.side, asked.rounds, asked.quick)))
         sys.exit()
-    command = [sys.executable, __file__, "--rounds", str(asked.rounds), "--side"]
+    command = [sys.executable, __file__, "--rounds", str(asked.rounds), *["--quick"] * asked.quick, "--side"]
     we, they = (json.loads(subprocess.check_output([*command, side])) for side in ("ours", "obp"))
     print("Intervals: ours {:.5f} to {:.5f}, obp {:.5f} to {:.5f}".format(*we["ends"], *they["ends"]))
-    for draws, seconds in ((100, they["seconds"]), (1000, they["longer"])):
-        ratio = seconds / we["seconds"]
-        measured = f"{ratio:.0f}x ({we['seconds']:.3f} s against {seconds:.2f} s)"
-        target(f">= 20x obp with {draws:,} draws", measured, ratio >= 20)
+    for draws, seconds in they["seconds"].items():
+        race(
+            f"DR with an interval, {asked.rounds:,} rounds", we["seconds"], f"obp, {draws} draws", seconds, 20
+        )
     share, inputs = we["megabytes"] / they["megabytes"], asked.rounds * (2 * ACTIONS + 3) * 8 / 1e6
     measured = (
         f"{share:.2f} ({we['megabytes']:.0f} MB against {they['megabytes']:.0f}; inputs are {inputs:.0f})"

@@ -8,21 +8,21 @@ import argparse
 import subprocess
 import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import targets
 from large_log import large_log
-from targets import finish, target
+from targets import finish, race, target
 from threadpoolctl import threadpool_limits
 
 import recausal as rc
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--repeats", type=int, default=3)
-parser.add_argument("--only", nargs="*", default=["wmf", "naive", "auto", "memory"])
+parser.add_argument("--only", nargs="*", default=["wmf", "cornac", "lenskit", "auto", "memory"])
 arguments = parser.parse_args()
 
 train, held_out = large_log()
@@ -72,17 +72,9 @@ def against_implicit():
     their_serving, their_items = min(served, key=lambda run: run[0])
     our_serving, lists = timed(lambda: wmf.recommend(k=10))
     ours, their_recall = recall(lists, test), recall(as_lists(their_items), test)
-    target(
-        "wmf at least 3x implicit at equal recall@10",
-        f"{their_fit / wmf_time:.1f}x ({wmf_time:.2f} s, recall {ours:.4f}; implicit {their_fit:.2f} s, "
-        f"{their_recall:.4f})",
-        their_fit >= 3 * wmf_time and ours >= their_recall - 0.001,
-    )
-    target(
-        "top 10 for all users at least 4x implicit",
-        f"{their_serving / our_serving:.1f}x ({our_serving:.2f} s; implicit {their_serving:.2f} s)",
-        their_serving >= 4 * our_serving,
-    )
+    recalls, as_good = f"recall@10 {ours:.4f} against {their_recall:.4f}", ours >= their_recall - 0.001
+    race("`wmf` on 5M events", wmf_time, "implicit", their_fit, 3, recalls, as_good=as_good)
+    race("Top 10 for 100,000 users", our_serving, "implicit", their_serving, 4)
 
 
 def cornac_runs():
@@ -135,8 +127,8 @@ def lenskit_runs():
     ]
 
 
-def against_rating_peers():
-    """Each side's quickest setting that comes within 0.002 of the peer's best validation RMSE."""
+@cache
+def our_rating_runs():
     options = {
         "method": "naive",
         "tune": False,
@@ -144,27 +136,36 @@ def against_rating_peers():
         "regularization_exponent": 1,
         "progress": False,
     }
-    ours = [
+    return [
         timed(
             lambda n=sweeps, r=ridge: rc.train(train, iterations=n, regularization=r, **options).predict,
-            repeats=2,
+            repeats=min(2, arguments.repeats),
         )
         for sweeps in (4, 5, 6, 8, 10)
         for ridge in (0.3, 0.45)
     ]
-    for name, runs, ratio in (("Cornac MF", cornac_runs, 2), ("LensKit BiasedMF", lenskit_runs, 5)):
-        loading, theirs = runs()
-        goal = min(rmse(predict, validation) for _, predict in theirs) + 0.002
-        (our_time, our_model), (their_fit, their_model) = (
-            min((run for run in side if rmse(run[1], validation) <= goal), key=lambda run: run[0])
-            for side in (ours, theirs)
-        )
-        target(
-            f"naive at least {ratio}x {name}",
-            f"{(loading + their_fit) / our_time:.1f}x ({our_time:.2f} s, RMSE {rmse(our_model, test):.4f}; "
-            f"{name} {loading:.2f} s loading + {their_fit:.2f} s fitting, {rmse(their_model, test):.4f})",
-            loading + their_fit >= ratio * our_time,
-        )
+
+
+def against_rating_peer(name, runs, ratio):
+    """Each side's quickest setting that comes within 0.002 of the peer's best validation RMSE."""
+    ours, (loading, theirs) = our_rating_runs(), runs()
+    goal = min(rmse(predict, validation) for _, predict in theirs) + 0.002
+    (our_time, our_model), (their_fit, their_model) = (
+        min((run for run in side if rmse(run[1], validation) <= goal), key=lambda run: run[0])
+        for side in (ours, theirs)
+    )
+    detail = (
+        f"RMSE {rmse(our_model, test):.4f} against {rmse(their_model, test):.4f}; "
+        f"{loading:.2f} s of theirs is loading"
+    )
+    race(
+        f"`naive` on 5M ratings, to the best RMSE of {name}",
+        our_time,
+        name,
+        loading + their_fit,
+        ratio,
+        detail,
+    )
 
 
 def against_one_fit():
@@ -204,7 +205,8 @@ wmf_time, wmf = timed(lambda: rc.train(events, **WMF))
 print(f"One wmf fit: {wmf_time:.2f} s")
 PARTS = {
     "wmf": against_implicit,
-    "naive": against_rating_peers,
+    "cornac": partial(against_rating_peer, "Cornac MF", cornac_runs, 2),
+    "lenskit": partial(against_rating_peer, "LensKit BiasedMF", lenskit_runs, 5),
     "auto": against_one_fit,
     "memory": peak_memory,
 }

@@ -1,5 +1,7 @@
 """What the benchmark scripts share: timing, paired summaries and a line for each target."""
 
+import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -8,6 +10,7 @@ import numpy as np
 
 from recausal.stats.intervals import mean_estimate
 
+RACES = "RECAUSAL_RACES"  # names the file in which `peers.py` collects them
 _missed = []
 
 
@@ -15,6 +18,17 @@ def target(name, measured, met):
     print(f"{'met   ' if met else 'MISSED'}  {name}: {measured}", flush=True)
     if not met:
         _missed.append(name)
+
+
+def race(job, ours, peer, theirs, least, detail="", *, as_good=True):
+    """The target that our seconds are a `least`-th of the peer's, for an answer that is `as_good`."""
+    met = bool(theirs >= least * ours and as_good)
+    measured = f"{theirs / ours:.1f}x ({ours:.3g} s against {theirs:.3g} s){detail and '; '}{detail}"
+    target(f"{job}, at least {least}x {peer}", measured, met)
+    if RACES in os.environ:
+        with Path(os.environ[RACES]).open("a") as races:
+            found = {"job": job, "ours": ours, "peer": peer, "theirs": theirs, "least": least, "met": met}
+            print(json.dumps(found), file=races)
 
 
 def paired(ours, theirs):
