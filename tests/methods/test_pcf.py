@@ -117,6 +117,10 @@ def test_an_update_cannot_bring_the_group_back(model):
         rc.update(model, WORLD.test)
 
 
+def test_a_file_from_before_the_record_said_so_is_guarded_too(model):
+    assert type(model.record)(**model.record.model_dump(exclude={"guards_features"})).guards_features
+
+
 def test_tuning_does_not_trade_the_protection_for_accuracy():
     world = two_groups(150, 50, picks=10)
     fair = trained(world, tune=True, trials=1, rounds=15)

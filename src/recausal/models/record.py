@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from recausal.models.examination_curve import Curve
 from recausal.stats.estimate import Estimate
@@ -125,7 +125,15 @@ class TrainingRecord(_Record):
     turned_to: float | None = None  # since training
     caveats: list[str] = []  # notes that belong in the conclusion
     examination: list[Curve] = []
+    guards_features: bool = False
     updates: list[Update] = []  # all else here describes the training before them
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_earlier_files(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("method") in ("pcf", "psf-rs"):
+            return {"guards_features": True} | given
+        return given
 
     @property
     def label(self) -> str:

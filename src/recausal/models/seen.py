@@ -47,8 +47,12 @@ class Seen:
         users, asked = np.unique(user, return_inverse=True)
         place, indices = self.pairs(users)
         before = np.searchsorted(place << 32 | indices, asked << 32 | item) - np.searchsorted(place, asked)
+        return self.inserting(user, item, self.indptr[user] + before)
+
+    def inserting(self, user: np.ndarray, item: np.ndarray, places: np.ndarray) -> "Seen":
+        """With new, sorted pairs, whose `places` in `indices` are known."""
         added = np.bincount(user + 1, minlength=len(self.indptr)).cumsum()
-        return Seen(self.indptr + added, np.insert(self.indices, self.indptr[user] + before, item))
+        return Seen(self.indptr + added, np.insert(self.indices, places, item))
 
     def without(self, users: np.ndarray) -> "Seen":
         """With these users' runs emptied."""

@@ -69,6 +69,7 @@ def record(
         target=choice.method.target,
         problem=line_up.problem,
         knob=choice.method.knob.setting if choice.method.knob else None,
+        guards_features=choice.method.guards_features,
         caveats=remarks.caveats(line_up, evidence, choice.method),
         examination=propensities.examination.curves if line_up.models_position else [],
     )

@@ -12,7 +12,6 @@ from recausal.data.log import Log, read_log
 from recausal.data.roles import CONVERSION, EXPOSURE, OUTCOME, PROPENSITY, RoleError
 from recausal.data.tables import TableLike, read_table
 from recausal.errors import InputError
-from recausal.methods.registry import every_method
 from recausal.models.factors import padded
 from recausal.models.newcomers import roles_as_trained
 from recausal.models.state import State
@@ -29,7 +28,7 @@ def check_model(state: State) -> None:
         reason = "a network makes its users' vectors from their histories"
     elif record.only_outcome is not None:
         reason = "its outcomes were all the same, so it has learned nothing"
-    elif any(each.guards_features for each in every_method() if each.name == record.method):
+    elif record.guards_features:
         reason = "new rows would bring back the sensitive features, which it guards"
     elif record.target == "uplift":
         reason = "it ranks by uplift, which takes treated and untreated rows together"

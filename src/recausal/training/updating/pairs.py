@@ -51,9 +51,9 @@ class Pairs:
 
     @cached_property
     def merged(self) -> Seen:
-        user, item, places = (part[self.added] for part in (self.rows.user, self.rows.item, self.places))
-        shifts = np.bincount(user + 1, minlength=len(self.old.indptr)).cumsum()
-        return Seen(self.old.indptr + shifts, np.insert(self.old.indices, places, item))
+        return self.old.inserting(
+            *(part[self.added] for part in (self.rows.user, self.rows.item, self.places))
+        )
 
     def following(self, logs: np.ndarray) -> np.ndarray:
         """A logarithm for each old item, carried to all items along its trend with their numbers of pairs."""
