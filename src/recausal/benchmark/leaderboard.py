@@ -12,6 +12,7 @@ import polars as pl
 from recausal.benchmark.entrants import AUTO, NOT_CORRECTIONS
 from recausal.benchmark.splits import Scoring
 from recausal.benchmark.standings import Record, Standing, rank
+from recausal.data.files import together
 from recausal.data.formats import write_table
 from recausal.errors import InputError, suggestion
 from recausal.evaluation.metrics import Metric
@@ -228,10 +229,11 @@ class Leaderboard(Result):
     def save(self, folder: str | PathLike[str]) -> None:
         """Write leaderboard.csv, .json, .tex and .html."""
         table, json, latex, page = (Path(folder, name) for name in FILES)
-        write_table(self.to_frame(), table)
-        self.to_json(json)
-        self.to_latex(latex)
-        self.to_html(page)
+        with together():
+            write_table(self.to_frame(), table)
+            self.to_json(json)
+            self.to_latex(latex)
+            self.to_html(page)
 
 
 def _short(estimate: Estimate) -> Estimate | None:

@@ -11,6 +11,7 @@ from recausal.benchmark.entrants import AUTO, NOT_CORRECTIONS
 from recausal.benchmark.leaderboard import Leaderboard
 from recausal.benchmark.standings import Standing
 from recausal.benchmark.worlds import DIALS, ITEMS, USERS
+from recausal.data.files import together
 from recausal.data.formats import write_table
 from recausal.report.blocks import MOST_SERIES, Block, Cell, Grid, Heading, Lines, Notes, Series, Text
 from recausal.report.result import Result
@@ -108,9 +109,10 @@ class Suite(Result):
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write suite.csv, .json and .html."""
-        write_table(self.to_frame(), Path(folder, "suite.csv"))
-        self.to_json(Path(folder, "suite.json"))
-        self.to_html(Path(folder, "suite.html"))
+        with together():
+            write_table(self.to_frame(), Path(folder, "suite.csv"))
+            self.to_json(Path(folder, "suite.json"))
+            self.to_html(Path(folder, "suite.html"))
 
 
 def _dial_blocks(name: str, boards: Boards) -> list[Block]:

@@ -41,6 +41,11 @@ def read_dataset(name: str, folder: str | os.PathLike[str]) -> Dataset:
     return reader(Path(folder))
 
 
+def namesakes(name: str, folder: Path) -> list[Path]:
+    """A dataset's own files that are named like one of its tables, which could be written over them."""
+    return _find(folder, "user_features.csv") if fold(name) == "kuairec" else []
+
+
 def _find(folder: Path, *patterns: str) -> list[Path]:
     """Files, packed or not, in `folder` or else up to two levels down, where archives put them."""
     for depth in ("", "*/", "*/*/"):

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from recausal.data.files import writing
+from recausal.data.files import check_apart, writing
 from recausal.errors import InputError
 from recausal.models.serving import Lister
 from recausal.parallel.local import spans, workers
@@ -33,6 +33,7 @@ def check_folder(folder: str | os.PathLike[str], *inputs: object) -> Path:
         for each in inputs
     ):
         raise InputError(f"{folder} holds an input of this job. Choose another output path.")
+    check_apart(target, *inputs)
     with writing(target):
         if not target.exists():
             return target

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from recausal.data.files import together
 from recausal.data.ids import Vocabulary
 from recausal.data.roles import ITEM, USER, find_roles, with_defaults
 from recausal.data.tables import TableLike, as_backend, read_table, write_table
@@ -215,9 +216,10 @@ class Recommender(TrainingReport):
             )
         unscaled = replace(model, shift=0.0, scale=1.0) if model.sigmoid else model
         users, items = vectors_of(replace(self._state.solution, factors=unscaled))
-        for role, ids, vectors in ((USER, self.users, users[:-1]), (ITEM, self.items, items[:-1])):
-            frame = pl.DataFrame({role: ids.ids(), "vector": np.ascontiguousarray(vectors)})
-            write_table(frame, Path(folder, f"{role}s.parquet"))
+        with together():
+            for role, ids, vectors in ((USER, self.users, users[:-1]), (ITEM, self.items, items[:-1])):
+                frame = pl.DataFrame({role: ids.ids(), "vector": np.ascontiguousarray(vectors)})
+                write_table(frame, Path(folder, f"{role}s.parquet"))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file. If that is interrupted, an earlier file at `path` stays whole."""

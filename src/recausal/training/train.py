@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from recausal.data.files import check_apart
 from recausal.data.folders import is_folder, parquet_parts
 from recausal.data.roles import (
     CONTEXT,
@@ -129,6 +130,8 @@ def train(
                 "process. Only tuning trials run on Ray.",
                 stacklevel=2,
             )
+        if checkpoint is not None:
+            check_apart(Path(checkpoint, "any"), log, *tables.values())
         job = read_job(request, log, tables, roles, settings, columns=columns, **run)
         if checkpoint is not None:
             job = _with_checkpoints(job, Path(checkpoint), trials)
