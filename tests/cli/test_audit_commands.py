@@ -1,20 +1,12 @@
 import json
-import shlex
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 import recausal as rc
-from recausal.cli.app import app
+from tests.commands import run
 
 FEATURES = "--feature pop --feature tox --feature profit"
-
-
-def run(line, code=0):
-    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
 
 
 @pytest.fixture(autouse=True)

@@ -1,21 +1,13 @@
 import io
 import json
-import shlex
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 import recausal as rc
-from recausal.cli.app import app
+from tests.commands import run
 
 FIT = "incentives fit campaign.csv --features age,visits --feature spend --collected collected --id customer"
-
-
-def run(line, code=0):
-    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
 
 
 @pytest.fixture(autouse=True)

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 import recausal as rc
-from recausal.cli.app import app
 from recausal.simulate.feeds import feed
+from tests import commands
 
 
 @pytest.fixture(autouse=True)
@@ -24,9 +23,7 @@ def biased():
 
 
 def run(*words, code=0):
-    result = CliRunner().invoke(app, list(words), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
+    return commands.run(words, code)
 
 
 def follow_advice(*words):

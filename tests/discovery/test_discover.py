@@ -6,14 +6,13 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
-from typer.testing import CliRunner
 
 import recausal as rc
-from recausal.cli.app import app
 from recausal.data.tables import read_table
 from recausal.discovery.independence import Design, Independence
 from recausal.discovery.search import search
 from recausal.discovery.variables import read_variable
+from tests.commands import run
 
 
 def discover(table, **options):
@@ -52,12 +51,6 @@ def shop(seed=0, effect=1.0):
     return pl.DataFrame(
         {"user": user, "item": item, **columns, "click": click, "dwell": 2 * click + rng.normal(size=3600)}
     )
-
-
-def run(words, code=0):
-    result = CliRunner().invoke(app, words, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
 
 
 def follow(commands):

@@ -5,8 +5,8 @@ import pytest
 
 from recausal.evaluation import catalogue
 from recausal.evaluation.metrics import Metric
-from recausal.evaluation.ranking import per_user_metrics
 from recausal.models.seen import Seen
+from tests.evaluation.per_user import per_user_metrics
 
 METRICS = ["ndcg@5", "recall@3", "precision@100", "uauc"]
 

@@ -9,7 +9,8 @@ from sklearn.metrics import ndcg_score, roc_auc_score
 
 from recausal.errors import InputError
 from recausal.evaluation.metrics import Metric
-from recausal.evaluation.ranking import per_user_metrics, pooled_auc
+from recausal.evaluation.ranking import auc_with_influence
+from tests.evaluation.per_user import per_user_metrics
 
 
 def one_user(score, relevant, metric):
@@ -55,7 +56,7 @@ def test_scikit_learn_agrees_on_shuffled_rows_with_ties():
     pairs = list(zip(relevant, score, strict=True))
     assert found["ndcg@5"] == pytest.approx([ndcg_score([r], [s], k=5) for r, s in pairs])
     assert found["uauc"] == pytest.approx([roc_auc_score(r, s) for r, s in pairs])
-    assert pooled_auc(*rows).value == pytest.approx(roc_auc_score(relevant.ravel(), score.ravel()))
+    assert auc_with_influence(*rows)[0].value == pytest.approx(roc_auc_score(relevant.ravel(), score.ravel()))
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.booleans()), max_size=4), st.integers(1, 6))
@@ -76,7 +77,7 @@ def test_the_auc_interval_covers_the_truth_when_users_differ(users):
     for _ in range(600):
         relevant = rng.random(len(user)) < rng.beta(2, 3, users)[user]
         score = relevant + rng.normal(size=users)[user] + rng.normal(size=len(user))
-        missed.append(pooled_auc(user, score, relevant).excludes(truth))
+        missed.append(auc_with_influence(user, score, relevant)[0].excludes(truth))
     assert (0.02 if users == 100 else 0) <= np.mean(missed) <= 0.075
 
 

@@ -6,10 +6,8 @@ from math import log
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 import recausal as rc
-from recausal.cli.app import app
 from recausal.interactive import Pacing, extra
 from recausal.interactive.policies import by_interest, by_reward
 from recausal.interactive.sessions import Sessions
@@ -17,12 +15,7 @@ from recausal.interactive.shelves import Shelves
 from recausal.interactive.terms import Terms
 from recausal.models.container import read_content, write_content
 from recausal.simulate.fatigue import tiring
-
-
-def run(line, code=0):
-    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
+from tests.commands import run
 
 
 def test_a_session_by_hand():

@@ -1,6 +1,5 @@
 """Ranking metrics on arrays. Each is its exact mean over all orders of the tied items."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -114,19 +113,8 @@ def _ranked(user: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return order, user_edges, np.flatnonzero(new_tie)
 
 
-def per_user_metrics(
-    user: np.ndarray, score: np.ndarray, relevant: np.ndarray, metrics: Sequence[str]
-) -> dict[str, np.ndarray]:
-    """`uauc`, `ndcg@k`, `recall@k` or `precision@k` for each distinct user, in ascending order.
-
-    Each user's rows are ranked by score; -inf marks an item that is in no list. NaN where undefined.
-    """
-    placement = place(user, score, relevant)
-    return {name: placement.per_user(Metric.parse(name)) for name in metrics}
-
-
 def place(user: np.ndarray, score: np.ndarray, relevant: np.ndarray) -> Placement:
-    """Rank each user's rows, which may come in any order."""
+    """Rank each user's rows, which may come in any order. A score of -inf is in no list."""
     order, user_edges, tie_edges = _ranked(user, score)
     rows = np.flatnonzero(np.asarray(relevant, dtype=bool)[order])
     user_of = np.searchsorted(user_edges, rows, side="right") - 1
@@ -141,15 +129,13 @@ def place(user: np.ndarray, score: np.ndarray, relevant: np.ndarray) -> Placemen
     )
 
 
-def pooled_auc(user: np.ndarray, score: np.ndarray, relevant: np.ndarray) -> Estimate:
-    """The chance that a relevant row outscores another row, of any user. `user` holds row numbers."""
-    return auc_with_influence(user, score, relevant)[0]
-
-
 def auc_with_influence(
     user: np.ndarray, score: np.ndarray, relevant: np.ndarray
 ) -> tuple[Estimate, Influence | None]:
-    """The variance is DeLong's, summed within users (Obuchowski 1997)."""
+    """The chance that a relevant row outscores another row, of any user. `user` holds row numbers.
+
+    The variance is DeLong's, summed within users (Obuchowski 1997).
+    """
     if relevant.all() or not relevant.any():
         return Estimate.cannot_tell("the test needs both positive and negative rows"), None
     levels, level = _levels(score)
