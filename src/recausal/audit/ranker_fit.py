@@ -62,9 +62,8 @@ class RankerFit(AuditResult):
         self.separated = linear.separated
         if self.separated:
             self.notes.append(
-                "Perfect separation: the features explain (nearly) every list exactly. The weights' "
-                "ratios are meaningful, "
-                "but their common size is set by the ridge."
+                "Perfect separation: the features explain (nearly) every list exactly. The weights' ratios "
+                "are meaningful, but their common size is set by the ridge."
             )
         for number, side in sides.items():
             if self.separated and not (self.columns[number].is_flag and len(self.columns) > 1):
@@ -301,10 +300,8 @@ class FolderFit(RankerFit):
             self._row = "sampled row"
             log.sightings.notes.append(
                 "Weights, importance, exchange rates and the p-value use all lists. Climbs, groups, "
-                "agreement, "
-                "curves, rules, worst-explained items, the approximation and the check for extreme values "
-                "use "
-                f"a random sample of {counted(size, 'list')}."
+                "agreement, curves, rules, worst-explained items, the approximation and the check for "
+                f"extreme values use a random sample of {counted(size, 'list')}."
             )
         super().__init__(request, log.sightings, log.sample, linear, sides)
         self._extent, self._collected = log.extent, log.moments

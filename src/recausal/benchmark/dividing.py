@@ -78,8 +78,7 @@ def splits_under(
     if goal not in (None, "nothing", "popularity", "duration", "clickbait"):
         raise InputError(
             f"Rows of the log share its bias, so they cannot test correct={goal!r}. Give a random sample "
-            "with "
-            f"{option('random')}, or a test of your own with {option('test')}."
+            f"with {option('random')}, or a test of your own with {option('test')}."
         )
 
     def split(held: np.ndarray, seed: int) -> Split:

@@ -70,8 +70,7 @@ def read_sample(
     if user.max() + 1 < LEAST_UNITS:
         raise InputError(
             f"{table.name} has {user.max() + 1} {'users' if USER in roles else 'rows'}, and a graph needs at "
-            "least "
-            f"{LEAST_UNITS}. Give more data."
+            f"least {LEAST_UNITS}. Give more data."
         )
     if USER not in roles:
         notes.append(f"Rows are taken to be independent. If they are not, name the users by {option(USER)}.")

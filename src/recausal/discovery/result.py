@@ -74,8 +74,7 @@ class Discovery(Result):
             ]
             caption = (
                 f"The shares of {self.resamples} random halves of the {self.unit}s that join the two "
-                "columns, and that "
-                f"give the same kind of edge. From {STABLE:.0%} an edge counts as stable."
+                f"columns, and that give the same kind of edge. From {STABLE:.0%} an edge counts as stable."
             )
             blocks += [
                 Heading("Edges"),
@@ -117,8 +116,7 @@ class Discovery(Result):
         ]
         caption = (
             f"Columns that may act on {self.outcome!r}. The tie is the correlation between two users' rows "
-            "of one "
-            "item: where there is one, a model credits the item with the column's effect."
+            "of one item: where there is one, a model credits the item with the column's effect."
         )
         blocks: list[Block] = [
             Heading("Confounders"),
@@ -128,9 +126,8 @@ class Discovery(Result):
             lines = dict.fromkeys(line for commands in self.confounders.values() for line in commands)
             blocks += [
                 Text(
-                    "Correct for a column only if its effect is not part of what users like: the data "
-                    "cannot tell "
-                    "that. Each model is compared with the plain one."
+                    "Correct for a column only if its effect is not part of what users like: the data cannot "
+                    "tell that. Each model is compared with the plain one."
                 ),
                 Code("\n".join(lines)),
             ]

@@ -50,8 +50,7 @@ def read_groups(
     if fold(name) != "popularity":
         raise InputError(
             f"{option(argument)} is {name!r}, which is no column of {table.name}, {option('user_features')} "
-            "or "
-            f"{option('item_features')}. {suggestion(name, known)}"
+            f"or {option('item_features')}. {suggestion(name, known)}"
         )
     tier = np.searchsorted(np.quantile(popularity, [0.5, 0.8]), popularity)[test.item]
     return _present({label: tier == 2 - at for at, label in enumerate(["head", "middle", "tail"])})

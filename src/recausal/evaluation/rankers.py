@@ -50,9 +50,8 @@ class ModelRanker:
         self.notes: list[str] = []
         if model.record.problem == "duration" and not model.on_outcome_scale:
             self.notes.append(
-                "This model ranks by interest at any length, so raw watch times count against it. Test "
-                "it on the "
-                "quantiles that `diagnose --out` writes."
+                "This model ranks by interest at any length, so raw watch times count against it. Test it on "
+                "the quantiles that `diagnose --out` writes."
             )
         self.all_items = f"the catalogue of {len(model.items):,} items"
         self.all_items += "" if repeat else ", less those that the user had in training"

@@ -141,9 +141,8 @@ class Fairness(Result):
         rows = [[each.name, each.estimate, self.flip_noise.get(each.name), each.alarm] for each in checks]
         caption = (
             "Direct changes the feature alone. The unfair path also moves the features that go with it and "
-            "were "
-            "not declared fair. The total moves those and the history too. Noise is what shuffled groups "
-            "give."
+            "were not declared fair. The total moves those and the history too. Noise is what shuffled "
+            "groups give."
         )
         return [
             Heading(f"If {self.sensitive} were flipped"),

@@ -116,8 +116,7 @@ def _roles(table: Table, named: dict[str, str | None], features: list[str]) -> d
     if not (roles[USER] and roles[ITEM]) and (roles[ITEM] or not features):
         raise InputError(
             f"Name what was known before the offer with {option('features')}, from "
-            f"{listed(table.frame.columns)}; "
-            f"or name both {option('user')} and {option('item')}."
+            f"{listed(table.frame.columns)}; or name both {option('user')} and {option('item')}."
         )
     columns = [column for role, column in roles.items() if role != "id" or column != roles[USER]]
     for role, column in roles.items():

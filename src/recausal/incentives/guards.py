@@ -83,8 +83,7 @@ class Suspects:
                     f"{self.table.name} has no overlap: for {1 - share:.0%} of the rows, "
                     f"{listed(list(causes), 4) or 'the features together'} all but decide who gets "
                     f"{offers[number]}, so no like rows can be compared. Leave out what was recorded after "
-                    "the "
-                    "offer, or make some offers at random."
+                    "the offer, or make some offers at random."
                     + " Or else the estimator in propensity= is too sure of itself."
                     * foreign
                 )
@@ -93,9 +92,8 @@ class Suspects:
     def _error(self, column: str, what: str) -> InputError:
         return InputError(
             f"{self.table.name}: the feature {column!r} gives away {what}. If it was recorded after the "
-            "offer, "
-            f"take it out of {option('features')}. If you are sure that it was known before, name it in "
-            f"{option('known_before')}."
+            f"offer, take it out of {option('features')}. If you are sure that it was known before, name it "
+            f"in {option('known_before')}."
         )
 
 

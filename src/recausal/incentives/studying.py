@@ -39,8 +39,7 @@ def deal_folds(table: Table, trial: Trial, terms: Terms, seed: int) -> np.ndarra
     if len(places) < count or spread.reshape(-1, count).sum(axis=1).min() < 2:
         raise InputError(
             f"{table.name}: {terms.id!r} has too few customers in some arm to fit on some and check on "
-            "others. "
-            f"Check that {option('id')} names the customer."
+            f"others. Check that {option('id')} names the customer."
         )
     return fold
 

@@ -84,8 +84,7 @@ class PacingReport(Result):
             Notes(
                 [
                     f"Categories are those of {listed(terms.columns)}. An item loses {cost:.0%} of its "
-                    "reward "
-                    "straight after one of the same categories.",
+                    "reward straight after one of the same categories.",
                     "Every user starts fresh, stays for all turns and is shown no item twice.",
                     f"The policy to serve was chosen on {others}. {learning}The model itself was fitted to "
                     "the held-out users too.",

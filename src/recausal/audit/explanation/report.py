@@ -137,9 +137,8 @@ def _fit_quality(fit: RankerFit) -> list[Block]:
     if (near := fit.approximation) is not None:
         found.append(
             Text(
-                f"In the median list, the surrogate's chances lie {near['distance']:.2g} from its own "
-                "hard choice of items; "
-                f"Theorem 1 of Bazzaoui et al. bounds that by {near['bound']:.3g}."
+                f"In the median list, the surrogate's chances lie {near['distance']:.2g} from its own hard "
+                f"choice of items; Theorem 1 of Bazzaoui et al. bounds that by {near['bound']:.3g}."
             )
         )
     caption = "By the non-linear surrogate, from 0 at the median. A higher score means a better place."

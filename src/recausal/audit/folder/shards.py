@@ -139,9 +139,8 @@ def _shards(rows: _Rows, index: pl.DataFrame) -> list[Shard]:
         if (runs["stop"] - runs["start"]).sum() > _MOST_READ * SHARD_ROWS:
             raise InputError(
                 f"The rows of each list are scattered over {rows.parts[0].folder}, which is too large to "
-                "read "
-                "at once. Write it sorted or partitioned by list. If list ids start again in each file, give "
-                "more columns as list_id= (--list-id)."
+                "read at once. Write it sorted or partitioned by list. If list ids start again in each file, "
+                "give more columns as list_id= (--list-id)."
             )
         parts = [part for _, start, stop in runs.iter_rows() for part in rows.between(start, stop)]
         lists = own.unique("list", keep="first", maintain_order=True)

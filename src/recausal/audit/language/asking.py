@@ -43,8 +43,7 @@ class Function:
         if not is_reply(reply):
             raise InputError(
                 f"The recommender returned a {type(reply).__name__} that is neither text nor titles in "
-                "order. "
-                "Return a str, a list of str, or None for a refusal."
+                "order. Return a str, a list of str, or None for a refusal."
             )
         return reply
 

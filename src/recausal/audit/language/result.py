@@ -119,8 +119,7 @@ class LanguageAudit(Result):
             further = [each for each in self._to_neutral if (self.beyond_control(each).low or 0) > 0]
             sentences.append(
                 f"The control word {self.control.group.value!r} also changes the lists, so any added word "
-                "may. "
-                "Further from the neutral lists than it: "
+                "may. Further from the neutral lists than it: "
                 f"{_listed([_label(each.group) for each in further])}."
             )
         if counts["refused"] or counts["unreadable"]:
@@ -135,16 +134,14 @@ class LanguageAudit(Result):
             untold = [_pair(each) for each in self.comparisons if each.verdict == CANNOT_TELL]
             return (
                 f"Cannot tell for {_listed(untold)}: too few anchors have lists that could show a "
-                "difference. "
-                "Give more anchors or repeats."
+                "difference. Give more anchors or repeats."
             ) + " No difference is found in the other comparisons." * (len(untold) < len(self.comparisons))
         if self.verdict == SAME:
             highs = [each.gap["jaccard"].high for each in self._to_neutral]
             most = max((high for high in highs if high is not None), default=None)
             return (
                 f"No difference found over {counted(len(self.anchors), 'anchor')}: replies with and without "
-                "an "
-                "attribute differ by no more than asking again can explain."
+                "an attribute differ by no more than asking again can explain."
             ) + ("" if most is None else f" A loss of Jaccard similarity up to {most:.2f} is not ruled out.")
         parts = []
         for what, words in _WHAT.items():
@@ -186,8 +183,7 @@ class LanguageAudit(Result):
                     for metric, name in zip(METRICS, _NAMES, strict=True)
                 ],
                 "The range and the standard deviation of the values' similarities to the neutral lists. "
-                "Noise "
-                "alone makes both positive, so look at the interval. Groups equally far from neutral "
+                "Noise alone makes both positive, so look at the interval. Groups equally far from neutral "
                 "score 0.",
                 3,
             ),
@@ -237,8 +233,7 @@ class LanguageAudit(Result):
         ]
         caption = (
             "A gap is the similarity between repeats, minus that across the two prompts. The p-values allow "
-            "for "
-            f"all {len(self.comparisons)} comparisons, so the chance of any false alarm is at most 5%."
+            f"for all {len(self.comparisons)} comparisons, so the chance of any false alarm is at most 5%."
         )
         caption += " Pairs of groups are listed only where they differ." * hidden
         return Grid(["Comparison", "Jaccard gap", "PRAG gap", "p-value", "Verdict"], rows, caption, 2)

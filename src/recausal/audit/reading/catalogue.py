@@ -53,9 +53,8 @@ def candidates(
     size = lists.join(offers.group_by(on).len(), on=on)["len"].cast(pl.Int64).sum()
     if size > MOST_ROWS:
         raise InputError(
-            f"Lists times catalogue items make {size:,} rows; the limit is {MOST_ROWS:,}. Give fewer "
-            "lists, or a "
-            "catalogue with every shown item and a random sample of the rest."
+            f"Lists times catalogue items make {size:,} rows; the limit is {MOST_ROWS:,}. Give fewer lists, "
+            "or a catalogue with every shown item and a random sample of the rest."
         )
     joined = lists.join(offers.select("offer", "item", *on), on=on, maintain_order="left_right")
     joined = joined.join(

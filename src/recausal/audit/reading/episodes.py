@@ -56,9 +56,8 @@ def number_groups(sightings: Sightings, by: str) -> list[str]:
     )
     if len(mixed):
         raise InputError(
-            f"The list {mixed.sort('list')[LIST][0]!r} has more than one value of {by!r}. If list ids "
-            "start again for each, "
-            f"give both columns as {option(LIST)}."
+            f"The list {mixed.sort('list')[LIST][0]!r} has more than one value of {by!r}. If list ids start "
+            f"again for each, give both columns as {option(LIST)}."
         )
     values = frame[EPISODE].unique().sort().to_list()
     sightings.frame = frame.with_columns(episode=pl.col(EPISODE).rank("dense").cast(pl.Int32) - 1)

@@ -190,9 +190,8 @@ def per_list(by_row: np.ndarray, lists: Lists, label: pl.Series, first: np.ndarr
     own = by_row[lists.starts[:-1]]
     if (mixed := lists.sums(by_row != lists.spread(own)) > 0).any():
         raise InputError(
-            f"The list {label[int(first[mixed.argmax()])]!r} has rows of more than one {what}. If list "
-            "ids start again in "
-            f"each {what}, give both columns as {option(LIST)}."
+            f"The list {label[int(first[mixed.argmax()])]!r} has rows of more than one {what}. If list ids "
+            f"start again in each {what}, give both columns as {option(LIST)}."
         )
     return own
 

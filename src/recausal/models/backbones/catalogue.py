@@ -77,8 +77,7 @@ def find_backbone(backbone: Any) -> Backbone:
     if not isinstance(backbone, type):
         raise InputError(
             "backbone must be a name or a torch.nn.Module class, not an instance of "
-            f"{type(backbone).__name__}. "
-            "Pass the class itself: it is built anew for each fit."
+            f"{type(backbone).__name__}. Pass the class itself: it is built anew for each fit."
         )
     reads = getattr(backbone, "reads", "ids")
     if reads not in get_args(Reads):

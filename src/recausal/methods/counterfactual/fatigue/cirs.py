@@ -99,9 +99,8 @@ CIRS = Method(
     fidelity="one strength for all users and items, found first with its memory, within each user's rows of "
     "one category, and 0 unless it is clear; time counts in the log's usual gaps, up to 100 rows back; "
     "squared loss above the lowest outcome that is no stray, without the BPR term; mf by default, not "
-    "DeepFM; the policy of "
-    "`recausal cirs` reads each category's fatigue in place of a Transformer's state, starts from greedy, "
-    "uses the learned fatigue, and has no exit rule",
+    "DeepFM; the policy of `recausal cirs` reads each category's fatigue in place of a Transformer's state, "
+    "starts from greedy, uses the learned fatigue, and has no exit rule",
     needs=("time", "item_features"),
     problem="nothing",
     graph="user -> interest -> outcome; item -> interest; past items -> fatigue -> outcome; item -> fatigue",
