@@ -3,6 +3,7 @@
 import errno
 import gzip
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -120,10 +121,23 @@ def writing(path: Path) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        # Libraries in Rust give the error's words without its number.
-        full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
-        advice = "Free some space or choose another path" if full else "Choose another path"
-        raise InputError(f"Cannot write {path}: {_reason(error)}. {advice}.") from None
+        raise _unwritten(path, _system_error(error) or error) from None
+    except Exception as error:
+        if isinstance(error, InputError) or not (cause := _system_error(error)):
+            raise
+        raise _unwritten(path, cause) from None
+
+
+def _system_error(error: Exception) -> OSError | None:
+    """Libraries in Rust keep only its text, often inside an error of their own."""
+    found = re.search(r"os error (\d+)|Os \{ code: (\d+)", str(error))
+    return OSError(code := int(found[1] or found[2]), os.strerror(code)) if found else None
+
+
+def _unwritten(path: Path, error: OSError) -> InputError:
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    advice = "Free some space or choose another path" if full else "Choose another path"
+    return InputError(f"Cannot write {path}: {_reason(error)}. {advice}.")
 
 
 def check_output(path: str | os.PathLike[str], *inputs: object) -> None:

@@ -5,10 +5,10 @@ import json
 import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from io import BytesIO
+from contextlib import contextmanager
+from io import BytesIO, IOBase
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 import polars as pl
 
@@ -132,24 +132,27 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write `frame`, whole or not at all, in the format that the extension names (CSV without one)."""
     path = Path(path)
     check_format(path)
-    with replacing(path) as draft, ExitStack() as stack:
-        file: Any = stack.enter_context(draft.open("wb"))
-        if path.suffix.lower() == ".gz":
-            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-        content: Any = BytesIO() if isinstance(file, gzip.GzipFile) else file
-        try:
-            if separator := _WRITTEN[extension(path)]:
-                _flat(frame).write_csv(content, separator=separator)
-            elif extension(path) == ".xlsx":
-                content.write(workbook_of(_flat(frame), str(path)))
-            elif extension(path) == ".parquet":
-                frame.write_parquet(content)
-            else:
-                frame.write_ndjson(content)
-        except _POLARS_ERRORS as error:
-            raise InputError(f"Cannot write {path}: {brief(error)}. Try another path or format.") from None
-        if content is not file:
-            file.write(content.getbuffer())
+    try:
+        with replacing(path) as draft, draft.open("wb") as file:
+            if path.suffix.lower() != ".gz":
+                _write(frame, path, file)
+            else:  # Polars would write past the packer, to the file itself.
+                _write(frame, path, content := BytesIO())
+                with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                    packed.write(content.getbuffer())
+    except _POLARS_ERRORS as error:
+        raise InputError(f"Cannot write {path}: {brief(error)}. Try another format.") from None
+
+
+def _write(frame: pl.DataFrame, path: Path, file: IO[bytes]) -> None:
+    if separator := _WRITTEN[extension(path)]:
+        _flat(frame).write_csv(file, separator=separator)
+    elif extension(path) == ".xlsx":
+        file.write(workbook_of(_flat(frame), str(path)))
+    elif extension(path) == ".parquet":
+        frame.write_parquet(file)
+    else:
+        frame.write_ndjson(cast(IOBase, file))
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:

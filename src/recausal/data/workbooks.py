@@ -2,6 +2,7 @@
 
 import math
 import re
+import traceback
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -116,6 +117,7 @@ def workbook_of(frame: pl.DataFrame, name: str) -> bytes:
             for at, row in enumerate(frame.iter_rows(), 1):
                 sheet.write_row(at, 0, row)
     except xlsxwriter.exceptions.FileCreateError as error:  # Rows wait in a temporary file.
+        traceback.clear_frames(error.args[0].__traceback__)  # or its archive would be closed too late
         raise error.args[0] from None
     return content.getvalue()
 

@@ -12,13 +12,13 @@ from recausal.errors import InputError
 
 
 def write_arrays(arrays: dict[str, np.ndarray], metadata: dict[str, str], path: str | PathLike[str]) -> None:
-    with replacing(path) as draft:
-        try:
+    try:
+        with replacing(path) as draft:
             save_file(arrays, draft, metadata)
-        except SafetensorError as error:
-            raise InputError(
-                f"Cannot write {path}: {error}. Free some space or choose another path."
-            ) from None
+    except SafetensorError as error:
+        raise InputError(
+            f"Cannot write {path}: {error}. Its description may take 100 MB; use fewer feature columns."
+        ) from None
 
 
 def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
