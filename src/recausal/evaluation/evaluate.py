@@ -130,7 +130,7 @@ def evaluate(
     sources: dict[str, Any] = named_sources(model_or_scores) if several else {"scores": model_or_scores}
     models = {name: as_model(source) for name, source in sources.items()}
     table = read_table(test, "test", columns=columns)
-    roles = {USER: user, ITEM: item, OUTCOME: outcome, TIME: time}
+    roles: dict[str, Any] = {USER: user, ITEM: item, OUTCOME: outcome, TIME: time}
     if funnel := next(
         (each for each in models.values() if each and each.record.target == "conversion"), None
     ):
@@ -139,8 +139,8 @@ def evaluate(
         roles = with_defaults(table, roles, model.roles)
         if model.kind != "events" and OUTCOME in model.roles and roles[OUTCOME] == model.roles[OUTCOME]:
             kind = kind or model.kind
-    unused = dict.fromkeys((POSITION, EXPOSURE, PROPENSITY), "")
-    log = read_log(table, "test", kind=kind, columns=None, **roles, **unused)
+    roles |= dict.fromkeys((POSITION, EXPOSURE, PROPENSITY), "")
+    log = read_log(table, "test", kind=kind, **roles)
     notes = list(log.notes)
 
     relevant = np.ones(len(log), dtype=bool)
