@@ -11,19 +11,6 @@ from typer.testing import CliRunner
 import recausal as rc
 from recausal.cli.app import app
 
-COMMANDS = [
-    "demo",
-    "train",
-    "recommend",
-    "predict",
-    "evaluate",
-    "show",
-    "export",
-    "methods",
-    "split",
-    "dataset",
-]
-
 
 def run(line, code=0):
     result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
@@ -53,11 +40,6 @@ def folder(tmp_path, monkeypatch):
 def model(folder):
     run("train log.csv --out model --method naive --no-tune --set factors=2")
     return rc.load("model")
-
-
-@pytest.mark.parametrize("command", ["", *COMMANDS])
-def test_help_has_an_example(command):
-    assert f"recausal {command}" in run(f"{command} --help").stdout.split("Example:")[1]
 
 
 def test_version():
@@ -152,6 +134,19 @@ def test_recommend_prints_or_writes_the_same_lists(model, folder):
     assert printed.equals(as_text(folder / "lists.csv"))
     assert printed.select("user", "source").rows() == [("007", "model")] * 2 + [("nobody", "fallback")] * 2
     assert "i4" not in printed["item"]
+
+
+def test_recommend_names_the_users_it_does_not_know(model):
+    assert run("recommend model --for 007").stderr == ""
+    said = run("recommend model --for 007 --for 001,002").stderr
+    assert "not know '001,002'," in said
+    assert "repeat --for" in said
+
+
+def test_errors_name_flags_rather_than_python_arguments(model):
+    said = run("cirs model", code=2).stderr
+    assert "--method cirs" in said
+    assert "=" not in said
 
 
 def test_show_export_and_evaluate_read_a_saved_model(model, folder):

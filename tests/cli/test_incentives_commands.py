@@ -55,3 +55,8 @@ def test_reports(folder):
 )
 def test_mistakes_are_told(line, words):
     assert words in run(line, 2).stderr
+
+
+def test_a_default_column_that_is_absent_names_its_flag():
+    pl.read_csv("campaign.csv").rename({"offer": "segment"}).write_csv("renamed.csv")
+    assert "with --offer." in run("incentives fit renamed.csv --features age", code=2).stderr

@@ -24,6 +24,6 @@ def test_suite():
 
 
 def test_loop():
-    found = run(loop, "--method popular,eib --rounds 2 --users 40 --items 30 --position 1")
+    found = run(loop, "--method popular,eib --rounds 2 --users 40 --items 30 --position-bias 1")
     assert set(found["overall"]) == {"naive", "popular", "eib", "oracle", "random"}
     assert (found["setting"]["rounds"], found["setting"]["correct"]) == (2, "position")

@@ -91,7 +91,9 @@ def _checked(rules: Rules) -> Rules:
             f"A loop cannot correct {rules.correct!r}. {suggestion(str(rules.correct), _CORRECTIONS)}"
         )
     if rules.correct == "position" and not rules.position:
-        raise InputError("This world has no position bias to correct. Give it one, as with position=1.")
+        raise InputError(
+            "This world has no position bias to correct. Give it one, as with position=1 (--position-bias 1)."
+        )
     return rules
 
 

@@ -21,13 +21,16 @@ Features = Annotated[
 ]
 ListId = Annotated[
     list[str] | None,
-    text_option("COLUMN", "The column that identifies a list. Repeat it if that takes several."),
+    text_option(
+        "COLUMN",
+        "The column that identifies a list. Repeat it if that takes several.",
+        section=options.READING,
+    ),
 ]
-Position = Annotated[str | None, column_option("places, best first; empty for an item that was not shown")]
-Shown = Annotated[str | None, column_option("flags: 1 if shown, 0 if only a candidate")]
-Cluster = Annotated[
-    str | None, column_option("independent units, such as accounts. By default blocks are found")
+Position = Annotated[
+    str | None, column_option("places, best first; empty for an item that was not shown", options.READING)
 ]
+Shown = Annotated[str | None, column_option("flags: 1 if shown, 0 if only a candidate", options.READING)]
 Catalogue = Annotated[Path | None, file_option("The items that lists chose from, with their features.")]
 Where = Annotated[str | None, text_option("EXPR", "Keep only the rows for which this is true.")]
 Alpha = Annotated[float, text_option("P", "The chance of a false alarm.")]
@@ -47,7 +50,7 @@ def fit(
     list_id: ListId = None,
     position: Position = None,
     shown: Shown = None,
-    cluster: Cluster = None,
+    cluster: options.Cluster = None,
     time: options.Time = None,
     item: options.Item = None,
     catalogue: Catalogue = None,
@@ -79,7 +82,7 @@ def change(
     list_id: ListId = None,
     position: Position = None,
     shown: Shown = None,
-    cluster: Cluster = None,
+    cluster: options.Cluster = None,
     time: options.Time = None,
     item: options.Item = None,
     catalogue: Catalogue = None,
@@ -88,7 +91,7 @@ def change(
     by: Annotated[
         str | None, text_option("EXPR", "Cut one table by this column or expression with two values.")
     ] = None,
-    test: Annotated[str, text_option("NAME", "robust, or wald for the published test.")] = "robust",
+    test: Annotated[str, text_option("robust|wald", "wald is the published test.")] = "robust",
     threshold: Annotated[
         float | None, text_option("SHARE", "Ignore changes below this share of the scores' spread.")
     ] = None,
@@ -110,7 +113,7 @@ def watch(
     list_id: ListId = None,
     position: Position = None,
     shown: Shown = None,
-    cluster: Cluster = None,
+    cluster: options.Cluster = None,
     time: options.Time = None,
     item: options.Item = None,
     catalogue: Catalogue = None,
@@ -128,7 +131,7 @@ def watch(
 
 def compare(
     lists: Lists,
-    arm: Annotated[str, column_option("arms")],
+    arm: Annotated[str, column_option("arms: the groups of accounts to compare")],
     account: Annotated[str, column_option("test accounts")],
     features: Features = None,
     control: Annotated[str | None, text_option("ARM", "The arm to compare the others with.")] = None,
@@ -162,14 +165,14 @@ def plan(
     target: Annotated[str | None, text_option("EXPR", "The feature that changes.")] = None,
     power: Annotated[float, text_option("P", "The chance of finding the change.")] = 0.8,
     alpha: Alpha = 0.05,
-    noise: Annotated[float, text_option("SCALE", "Gumbel noise in the simulated ranker.")] = 0.0,
-    drift: Annotated[bool, typer.Option("--drift", help="Let the simulated items drift.")] = False,
-    runs: Annotated[int, text_option("N", "Audits to simulate.")] = 150,
+    noise: options.Noise = 0.0,
+    drift: options.Drift = False,
+    runs: Annotated[int, text_option("N", "Audits to simulate, at least 30.")] = 150,
     seed: options.Seed = 0,
     list_id: ListId = None,
     position: Position = None,
     shown: Shown = None,
-    cluster: Cluster = None,
+    cluster: options.Cluster = None,
     time: options.Time = None,
     item: options.Item = None,
     catalogue: Catalogue = None,

@@ -34,7 +34,7 @@ def llm(
             "--attributes",
         ),
     ] = None,
-    k: Annotated[int, text_option("N", "How many titles to ask for.", "-k", "--k")] = 20,
+    k: options.K = 20,
     repeats: Annotated[int, text_option("N", "How often each prompt is asked, from 2 to 6.")] = 3,
     prompt: Annotated[str | None, text_option("TEXT", "A template with {anchor}, {value} and {k}.")] = None,
     neutral: Annotated[str | None, text_option("TEXT", "The template without {value}.")] = None,
@@ -51,16 +51,18 @@ def llm(
     timeout: Annotated[float, text_option("SECONDS", "How long to wait for a reply.")] = 120,
     concurrency: Annotated[int, text_option("N", "Prompts in flight at once.")] = 1,
     seed: options.Seed = 0,
-    progress: Annotated[bool, typer.Option(help="Show the progress of long work.")] = True,
-    out: Annotated[Path | None, file_option("Write every list that was read, as a table.")] = None,
+    progress: options.Progress = True,
+    out: Annotated[
+        Path | None, file_option("Write every list that was read, as a table.", options.OUTPUT)
+    ] = None,
     json: options.Json = False,
     report: options.Report = None,
 ) -> None:
-    """Test whether a language model recommends differently when told who is asking.
+    """Test whether a language model's picks depend on who is asking.
 
     Example: recausal audit llm ask.py:recommend --anchors directors.txt --attribute age=young,old
     """
-    arguments = {name: value for name, value in locals().items() if name not in ("out", "json", "report")}
+    arguments = options.passed_on(locals(), "out")
     kept = None if str(cache) == "none" else cache
     check_outputs(kept, report, tables=[out], inputs=[anchors])
     from recausal import audit

@@ -17,7 +17,7 @@ def cirs(
     memory: Annotated[float | None, text_option("X", "Assume that exposure fades in so many turns.")] = None,
     category: Annotated[str | None, column_option("item categories, if not the one in training")] = None,
     seed: options.Seed = 0,
-    out: Annotated[Path | None, file_option("Where to save the policies.")] = None,
+    out: Annotated[Path | None, file_option("Where to save the policies.", options.OUTPUT)] = None,
     pacing: Annotated[
         Path | None, file_option("Learn nothing, and write sequences with the policies that --out saved.")
     ] = None,
@@ -30,7 +30,7 @@ def cirs(
     json: options.Json = False,
     report: options.Report = None,
 ) -> None:
-    """Order each user's session so that they do not tire of a category.
+    """Order each user's session so that they tire of no category.
 
     Example: recausal cirs feed.model --out feed.pacing --sequences sessions.csv --report pacing.html
     """

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from recausal.cli import options
 from recausal.cli.output import check_outputs, emit_table, tell
 
 PARTS = ("log", "random", "user_features", "item_features", "test")
@@ -14,7 +15,9 @@ def dataset(
         typer.Argument(metavar="NAME", help="coat, yahoo-r3, kuairand, kuairec, movielens, adressa or ciao."),
     ],
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where you unpacked its published files.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the tables.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for the tables.", rich_help_panel=options.OUTPUT)
+    ],
 ) -> None:
     """Turn a downloaded public dataset into plain tables.
 

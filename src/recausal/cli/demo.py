@@ -9,7 +9,12 @@ from recausal.cli.output import check_outputs, emit_result, tell
 
 def demo(
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Keep the tables, the model and report.html here.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Keep the tables, the model and report.html here.",
+            rich_help_panel=options.OUTPUT,
+        ),
     ] = None,
     seed: options.Seed = 0,
     json: options.Json = False,

@@ -4,20 +4,23 @@ from typing import Annotated
 import typer
 
 from recausal.cli import options
-from recausal.cli.options import column_option, file_option
+from recausal.cli.options import file_option
 from recausal.cli.output import check_outputs, emit_result, tell
 
 
 def diagnose(
     log: options.Log,
-    random: Annotated[
-        Path | None, file_option("A sample of outcomes under uniformly random exposure.")
-    ] = None,
+    random: options.Random = None,
     out: Annotated[
-        Path | None, file_option("Write the log here, with outcomes adjusted for position and duration.")
+        Path | None,
+        file_option("Write the log here, with outcomes adjusted for position and duration.", options.OUTPUT),
     ] = None,
     propensity_model: Annotated[
-        str, typer.Option(metavar="NAME", help="The propensities to examine, as in `recausal train`.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="The propensities to examine: logged, raked, naive-bayes, logistic, low-rank or popularity.",
+        ),
     ] = "auto",
     seed: options.Seed = 0,
     kind: options.Kind = None,
@@ -26,41 +29,24 @@ def diagnose(
     item: options.Item = None,
     outcome: options.Outcome = None,
     time: options.Time = None,
-    position: Annotated[str | None, column_option("positions in the list shown")] = None,
-    exposure: Annotated[str | None, column_option("probabilities that a pair is in the log")] = None,
-    propensity: Annotated[str | None, column_option("the logging policy's probabilities")] = None,
-    conversion: Annotated[str | None, column_option("likes or purchases that followed a click")] = None,
-    duration: Annotated[str | None, column_option("the items' lengths")] = None,
-    watch_time: Annotated[str | None, column_option("the time spent on an item")] = None,
+    position: options.Position = None,
+    exposure: options.Exposure = None,
+    propensity: options.Propensity = None,
+    conversion: options.Conversion = None,
+    duration: options.Duration = None,
+    watch_time: options.WatchTime = None,
     json: options.Json = False,
     report: options.Report = None,
 ) -> None:
-    """Find how a log is biased, and the command that addresses each bias.
+    """Find how a log is biased, and what to do about it.
 
     Example: recausal diagnose ratings.csv --random sample.csv --report biases.html
     """
+    arguments = options.passed_on(locals())
     check_outputs(report, tables=[out], inputs=[log, random])
     from recausal.evaluation.diagnosis.diagnose import diagnose
 
-    result = diagnose(
-        log,
-        random,
-        out=out,
-        propensity_model=propensity_model,
-        seed=seed,
-        kind=kind,
-        columns=options.names(columns),
-        user=user,
-        item=item,
-        outcome=outcome,
-        time=time,
-        position=position,
-        exposure=exposure,
-        propensity=propensity,
-        conversion=conversion,
-        duration=duration,
-        watch_time=watch_time,
-    )
+    result = diagnose(**arguments)
     if out is not None:
         tell(f"Wrote the adjusted log to {out}")
     emit_result(result, json, report)

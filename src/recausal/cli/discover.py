@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from recausal.cli import options
 from recausal.cli.options import file_option, text_option
 from recausal.cli.output import check_outputs, emit_result, tell
@@ -24,11 +22,13 @@ def discover(
     ] = None,
     user_features: options.UserFeatures = None,
     item_features: options.ItemFeatures = None,
-    alpha: Annotated[float, text_option("X", "The level of each test; lower gives fewer edges.")] = 0.01,
+    alpha: Annotated[float, text_option("P", "The level of each test; lower gives fewer edges.")] = 0.01,
     weakest: Annotated[float, text_option("X", "The least partial correlation that makes an edge.")] = 0.03,
     depth: Annotated[int, text_option("N", "The most columns that a test holds fixed.")] = 3,
     resamples: Annotated[int, text_option("N", "Random halves of the users, for stability.")] = 30,
-    out: Annotated[Path | None, file_option("Write the log with the features joined, for `train`.")] = None,
+    out: Annotated[
+        Path | None, file_option("Write the log with the features joined, for `train`.", options.OUTPUT)
+    ] = None,
     seed: options.Seed = 0,
     kind: options.Kind = None,
     columns: options.Columns = None,
@@ -36,19 +36,18 @@ def discover(
     item: options.Item = None,
     outcome: options.Outcome = None,
     time: options.Time = None,
-    progress: Annotated[bool, typer.Option(help="Show the progress of long work.")] = True,
+    progress: options.Progress = True,
     json: options.Json = False,
     report: options.Report = None,
 ) -> None:
-    """Learn a causal graph over a log's columns, and suggest confounders for `train --correct`.
+    """Draw a causal graph of a log's columns, and suggest confounders.
 
     Example: recausal discover log.csv --order "price,position < click < dwell" --report graph.html
     """
-    arguments = {name: value for name, value in locals().items() if name not in ("json", "report")}
+    arguments = options.passed_on(locals())
     check_outputs(report, tables=[out], inputs=[log, user_features, item_features])
     from recausal.discovery.discover import discover
 
-    arguments["columns"] = options.names(columns)
     result = discover(**arguments)
     if out is not None:
         tell(f"Wrote the joined log to {out}")

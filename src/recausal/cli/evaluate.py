@@ -16,28 +16,12 @@ def evaluate(
         ),
     ],
     test: Annotated[Path, typer.Argument(metavar="TEST", help="A log that the model was not trained on.")],
-    metrics: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--metric",
-            "--metrics",
-            metavar="NAME",
-            help="auc, uauc, ndcg@K, dcg@K, recall@K, precision@K, rmse, mae, calibration, coverage@K, "
-            "gini@K, cp@K, cdcg, car, uplift@K, uplift-snips@K, categories@K, majority@K, target@K, "
-            "isolation@K, "
-            "distance@K or w-ndcg@K. Repeatable. Default: the usual ones.",
-        ),
-    ] = None,
-    positive: Annotated[
-        float | None, typer.Option(metavar="X", help="The lowest outcome that counts as a like.")
-    ] = None,
+    metrics: options.Metrics = None,
+    positive: options.Positive = None,
     test_is_random: Annotated[
         bool | None, typer.Option("--test-is-random", help="The test's items were shown uniformly at random.")
     ] = None,
-    among: Annotated[
-        str | None,
-        typer.Option(metavar="test|all", help="Rank each user's own test items, or all items."),
-    ] = None,
+    among: options.Among = None,
     versus: Annotated[
         list[Path] | None, options.file_option("Another model or table to compare with. Repeatable.")
     ] = None,
@@ -52,9 +36,7 @@ def evaluate(
     holdout: Annotated[
         float | None, typer.Option(metavar="SHARE", help="The share of the log that the test is.")
     ] = None,
-    random: Annotated[
-        Path | None, options.file_option("Outcomes of randomly shown items, to learn the exposure from.")
-    ] = None,
+    random: options.Random = None,
     estimator: Annotated[
         str | None,
         typer.Option(
@@ -80,12 +62,10 @@ def evaluate(
     target_group: Annotated[
         str | None, options.text_option("NAME", "The group that users would move to. Of two: the other.")
     ] = None,
-    treated: Annotated[
-        str | None, options.column_option("whether the item was recommended, for uplift")
-    ] = None,
-    propensity: Annotated[str | None, options.column_option("the chance of that")] = None,
+    treated: options.Treated = None,
+    propensity: options.Propensity = None,
     clip: Annotated[
-        float, typer.Option(metavar="X", help="A floor for that chance and its complement.")
+        float, typer.Option(metavar="X", help="For uplift: a floor for the propensity and its complement.")
     ] = 0.0,
     seed: options.Seed = 0,
     repeat: options.Repeat = False,
@@ -99,10 +79,11 @@ def evaluate(
     json: options.Json = False,
     report: options.Report = None,
 ) -> None:
-    """Measure or compare models, or tables of scores, on held-out data.
+    """Measure or compare models, or tables of scores, on a test.
 
     Example: recausal evaluate shop.model test.csv --metric ndcg@5 --metric auc --positive 4
     """
+    arguments = options.passed_on(locals(), "model_or_scores", "versus", "knob")
     models = [model_or_scores, *(versus or ())]
     tables = [
         random,
@@ -123,35 +104,6 @@ def evaluate(
                 "--knob turns one model. Leave out --versus, or compare tables from `predict --knob`."
             )
         first = load(model_or_scores).turned(knob)
-    result = evaluate(
-        models if versus else first,
-        test,
-        metrics=options.names(",".join(metrics)) if metrics else None,
-        positive=positive,
-        test_is_random=test_is_random,
-        among=among,
-        exposure=exposure,
-        holdout=holdout,
-        random=random,
-        estimator=estimator,
-        by=by or (),
-        user_features=user_features,
-        item_features=item_features,
-        category=category,
-        target_category=target_category,
-        history=history,
-        user_groups=user_groups,
-        target_group=target_group,
-        treated=treated,
-        propensity=propensity,
-        clip=clip,
-        seed=seed,
-        repeat=repeat,
-        kind=kind,
-        columns=options.names(columns),
-        user=user,
-        item=item,
-        outcome=outcome,
-        time=time,
-    )
+    arguments |= {"metrics": options.names(metrics), "by": by or ()}
+    result = evaluate(models if versus else first, **arguments)
     emit_result(result, json, report)

@@ -22,7 +22,9 @@ def explain(
     ] = None,
     knob: options.Knob = None,
     history: options.History = None,
-    out: Annotated[Path | None, file_option("Also write every explanation as a table.")] = None,
+    out: Annotated[
+        Path | None, file_option("Also write every explanation as a table.", options.OUTPUT)
+    ] = None,
     json: options.Json = False,
     report: options.Report = None,
 ) -> None:

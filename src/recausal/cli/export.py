@@ -9,7 +9,14 @@ from recausal.cli.output import tell
 
 def export(
     model: options.Model,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for users.parquet and items.parquet.")],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR",
+            help="The folder for users.parquet and items.parquet.",
+            rich_help_panel=options.OUTPUT,
+        ),
+    ],
     knob: options.Knob = None,
 ) -> None:
     """Write a model's ids and vectors, for a vector index.

@@ -16,8 +16,8 @@ Policy = Annotated[
 Customers = Annotated[
     Path, typer.Argument(metavar="TABLE", help="Customers, old or new, with their features.")
 ]
-Share = Annotated[float | None, text_option("X", "The most rows that may get an offer, from 0 to 1.")]
-Budget = Annotated[float | None, text_option("MONEY", "Or the most money.")]
+Share = Annotated[float | None, text_option("SHARE", "The most rows that may get an offer, from 0 to 1.")]
+Budget = Annotated[float | None, text_option("MONEY", "The most money to spend, instead of --share.")]
 Spend = Annotated[
     str, text_option("worst|expected", "Whether the budget holds if every offer is paid out, or on average.")
 ]
@@ -59,7 +59,7 @@ def fit(
         list[str] | None,
         text_option("COLUMNS", "What was known before the offer. Repeatable.", "--features", "--feature"),
     ] = None,
-    offer: Annotated[str, column_option("arms")] = "offer",
+    offer: Annotated[str, column_option("arms: which offer each customer got, or none")] = "offer",
     outcome: Annotated[str, column_option("purchases: 0 and 1, or amounts")] = "bought",
     collected: Annotated[str | None, column_option("whether the offer was collected")] = None,
     control: Annotated[str | None, text_option("ARM", "The arm that means no offer.")] = None,
@@ -70,16 +70,20 @@ def fit(
         str | None, text_option("X", "What a unit of outcome earns: a number or a column.")
     ] = None,
     reward: Annotated[str | None, text_option("coupon|cash", "Paid on a purchase, or on collection.")] = None,
-    id: Annotated[str | None, text_option("COLUMN", "The column of customer ids.", "--id")] = None,
+    id: Annotated[
+        str | None, text_option("COLUMN", "The column of customer ids.", "--id", section=options.READING)
+    ] = None,
     user: options.User = None,
     item: options.Item = None,
-    method: Annotated[str, text_option("NAME", "cf-dr, cf-or, cf-ips or cf-mtl.")] = "cf-dr",
+    method: Annotated[
+        str, text_option("NAME", "How effects are learned: cf-dr, cf-or, cf-ips or cf-mtl.")
+    ] = "cf-dr",
     propensity: Propensity = None,
     known_before: Annotated[
         list[str] | None, text_option("COLUMN", "A feature that only seems to be a leak. Repeatable.")
     ] = None,
     seed: options.Seed = 0,
-    out: Annotated[Path | None, file_option("Where to save the policy.")] = None,
+    out: Annotated[Path | None, file_option("Where to save the policy.", options.OUTPUT)] = None,
     json: options.Json = False,
     report: options.Report = None,
 ) -> None:
@@ -87,11 +91,11 @@ def fit(
 
     Example: recausal incentives fit campaign.csv --features age,spend --cost 5 --margin 20 --out my.policy
     """
-    arguments = {name: value for name, value in locals().items() if name not in ("out", "json", "report")}
+    arguments = options.passed_on(locals(), "out")
     check_outputs(out, report, inputs=[table])
     from recausal import incentives
 
-    arguments["features"] = options.names(",".join(features)) if features else None
+    arguments["features"] = options.names(features)
     arguments |= {"cost": _for_offers(cost, "--cost"), "propensity": _for_offers(propensity, "--propensity")}
     policy = incentives.fit(**arguments)
     if out is not None:
@@ -108,7 +112,7 @@ def allocate(
     spend: Spend = "worst",
     max_harm: MaxHarm = None,
     harm: Harm = "any",
-    holdout: Annotated[float, text_option("X", "A random share of customers who get nothing.")] = 0.0,
+    holdout: Annotated[float, text_option("SHARE", "A random share of customers who get nothing.")] = 0.0,
     seed: options.Seed = 0,
     out: options.TableOut = None,
 ) -> None:
@@ -121,9 +125,11 @@ def allocate(
         table, share, budget, spend=spend, max_harm=max_harm, harm=harm, holdout=holdout, seed=seed
     )
     emit_table(rows, out)
+    cost = rows["expected_cost"].sum()
     tell(
-        f"{rows['treat'].sum():,} of {len(rows):,} rows get an offer. They are forecast to cost "
-        f"{rows['expected_cost'].sum():,.2f}; `incentives evaluate` measures the gain."
+        f"{rows['treat'].sum():,} of {len(rows):,} rows get an offer"
+        + f", at a forecast cost of {cost:,.2f}" * bool(cost)
+        + ". `incentives evaluate` measures the gain."
     )
 
 

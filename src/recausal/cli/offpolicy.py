@@ -30,7 +30,10 @@ def offpolicy(
     estimators: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAMES", help="snips, ips, dr, switch, shrinkage, dm, replay, mips. Default: all."
+            "--estimators",
+            "--estimator",
+            metavar="NAMES",
+            help="snips, ips, dr, switch, shrinkage, dm, replay, mips. Default: all.",
         ),
     ] = None,
     reward_model: Annotated[
@@ -62,9 +65,9 @@ def offpolicy(
     ] = None,
     user: options.User = None,
     item: options.Item = None,
-    position: Annotated[str | None, options.column_option("positions in a list")] = None,
-    list_id: Annotated[str | None, options.column_option("list ids")] = None,
-    cluster: Annotated[str | None, options.column_option("groups of dependent rows. Default: users")] = None,
+    position: options.Position = None,
+    list_id: Annotated[str | None, options.column_option("list ids", options.READING)] = None,
+    cluster: options.Cluster = None,
     columns: options.Columns = None,
     seed: options.Seed = 0,
     json: options.Json = False,
@@ -74,29 +77,9 @@ def offpolicy(
 
     Example: recausal offpolicy log.csv --reward click --propensity p_logged --target p_new
     """
+    arguments = options.passed_on(locals())
     check_outputs(report, inputs=[table, *(Path(name) for name in (target, propensity, category) if name)])
     from recausal.evaluation.policies.offpolicy import offpolicy
 
-    result = offpolicy(
-        table,
-        target=target,
-        reward=reward,
-        propensity=propensity,
-        context=options.names(",".join(context)) if context else None,
-        estimators=options.names(",".join(estimators)) if estimators else None,
-        reward_model=reward_model,
-        reward_range=reward_range,
-        max_mean=max_mean,
-        temperature=temperature,
-        category=category,
-        click_model=click_model,
-        examination=options.names(examination),
-        user=user,
-        item=item,
-        position=position,
-        list_id=list_id,
-        cluster=cluster,
-        columns=options.names(columns),
-        seed=seed,
-    )
-    emit_result(result, json, report)
+    listed = {name: options.names(arguments[name]) for name in ("context", "estimators", "examination")}
+    emit_result(offpolicy(**arguments | listed), json, report)

@@ -42,14 +42,15 @@ def emit_result(result: Result, json: bool, report: Path | None) -> None:
     print(result.to_json() if json else result)
 
 
-def emit_table(table: Any, out: Path | None) -> None:
+def emit_table(table: Any, out: Path | None) -> Any:
+    """Also returns what it wrote, as a Polars frame."""
     from recausal.data.tables import read_table, write_table
 
     frame = read_table(table, allow_empty=True).as_named()  # A model trained on pandas answers in pandas.
     if out is not None:
         write_table(frame, out)
         tell(f"Wrote {counted(frame.height, 'row')} to {out}")
-        return
+        return frame
     step = 100_000
     for start in range(0, max(frame.height, 1), step):
         text = frame.slice(start, step).write_csv(include_header=start == 0)
@@ -57,3 +58,5 @@ def emit_table(table: Any, out: Path | None) -> None:
             sys.stdout.write(printable(text))
         else:
             sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()  # before any remark that follows
+    return frame

@@ -13,7 +13,7 @@ from recausal.report.wording import counted
 
 def recommend(
     model: options.Model,
-    k: Annotated[int, typer.Option("-k", "--k", min=1, metavar="N", help="Items per user.")] = 10,
+    k: options.K = 10,
     ids: options.For = None,
     users: options.Users = None,
     allow: Annotated[Path | None, file_option("Recommend only the items in this table.")] = None,
@@ -41,7 +41,11 @@ def recommend(
     ] = None,
     out: Annotated[
         str | None,
-        text_option("PATH", "Write a table here, instead of CSV to stdout; or Parquet parts, to a FOLDER/."),
+        text_option(
+            "PATH",
+            "Write a table here, instead of CSV to stdout; or Parquet parts, to a FOLDER/.",
+            section=options.OUTPUT,
+        ),
     ] = None,
     ray: options.Ray = None,
 ) -> None:
@@ -78,7 +82,13 @@ def recommend(
         rows = turned.recommend_to(folder, asked, k, ray=ray, **controls)
         tell(f"Wrote {counted(rows, 'row')} to {folder}")
     else:
-        emit_table(turned.recommend(asked, k, **controls), file)
+        lists = emit_table(turned.recommend(asked, k, **controls), file)
+        if ids and (unknown := lists.filter(source="fallback")["user"].unique(maintain_order=True).to_list()):
+            several = " For several users, repeat --for." * any("," in each for each in ids)
+            tell(
+                f"The model does not know {', '.join(map(repr, unknown))}, who got the fallback "
+                f"list.{several}"
+            )
 
 
 def _folder(out: str | None, ray: str | None) -> str | None:

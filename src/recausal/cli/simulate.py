@@ -17,8 +17,8 @@ def ranked_lists(
     ranker: Annotated[
         str, typer.Option(metavar="NAME", help="linear, bent, interacting, minimum, rule or multiplicative.")
     ] = "linear",
-    noise: Annotated[float, typer.Option(metavar="SCALE", help="Gumbel noise on each score.")] = 0.0,
-    drift: Annotated[bool, typer.Option("--drift", help="Draw less popular, more toxic items.")] = False,
+    noise: options.Noise = 0.0,
+    drift: options.Drift = False,
     steps: Annotated[int, typer.Option(metavar="N", help="Lists in a trajectory.")] = 5,
     items: Annotated[int, typer.Option(metavar="N", help="Candidates in a list.")] = 10,
     shown: Annotated[int, typer.Option(metavar="N", help="Items shown in a list.")] = 3,
@@ -30,7 +30,7 @@ def ranked_lists(
 
     Example: recausal simulate ranked-lists --toxicity 0.6 --seed 1 --out after.csv
     """
-    arguments = {name: value for name, value in locals().items() if name != "out"}
+    arguments = options.passed_on(locals(), "out")
     check_outputs(tables=[out])
     from recausal import simulate
 
@@ -39,10 +39,15 @@ def ranked_lists(
 
 def shop(
     out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where to write log.csv, random.csv and truth.csv.")
+        Path,
+        typer.Option(
+            metavar="DIR",
+            help="Where to write log.csv, random.csv and truth.csv.",
+            rich_help_panel=options.OUTPUT,
+        ),
     ],
-    users: Annotated[int, typer.Option(metavar="N", help="Users.")] = 1000,
-    items: Annotated[int, typer.Option(metavar="N", help="Items.")] = 300,
+    users: Annotated[int, typer.Option(metavar="N", help="How many users the world has.")] = 1000,
+    items: Annotated[int, typer.Option(metavar="N", help="How many items the world has.")] = 300,
     rows_per_user: Annotated[float, typer.Option(metavar="N", help="Logged ratings for each user.")] = 30,
     random_rows: Annotated[int, typer.Option(metavar="N", help="Rows of the random sample.")] = 300,
     selection: Annotated[
@@ -55,7 +60,7 @@ def shop(
 
     Example: recausal simulate shop --selection 1 --out shop
     """
-    arguments = {name: value for name, value in locals().items() if name != "out"}
+    arguments = options.passed_on(locals(), "out")
     check_outputs(out / "log.csv")
     from recausal import simulate
 

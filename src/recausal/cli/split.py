@@ -12,7 +12,7 @@ def split(
     log: options.Log,
     train: Annotated[Path, file_option("Where to write the training rows.")],
     test: Annotated[Path, file_option("Where to write the held-out rows.")],
-    share: Annotated[float, typer.Option(metavar="X", help="The share to hold out.")] = 0.2,
+    share: Annotated[float, typer.Option(metavar="SHARE", help="The share to hold out.")] = 0.2,
     by: Annotated[
         str,
         typer.Option(metavar="random|user|time", help="Any pairs, some of each user's, or the latest rows."),

@@ -46,6 +46,11 @@ _ALIASES |= {"wndcg": "w-ndcg", "mcd": "majority", "tcd": "target", "diseuc": "d
 _ALIASES |= {"categorycoverage": "categories"}
 
 
+def spellings(depth: str) -> list[str]:
+    """Every metric's name, with this list length where it takes one."""
+    return [f"{each}@{depth}" if each in _CUT else each for each in _LABELS]
+
+
 @dataclass(frozen=True)
 class Metric:
     """A family such as `ndcg`, and the length of the list for those that judge its top."""
@@ -59,7 +64,7 @@ class Metric:
         family = re.sub("[_-]", "", family)
         family = _ALIASES.get(family, family)
         if family not in _LABELS:
-            known = [f"{each}@{depth or 10}" if each in _CUT else each for each in _LABELS]
+            known = spellings(depth or "10")
             raise InputError(f"There is no metric {name!r}. {suggestion(str(name).lower(), known)}")
         if family not in _CUT and not (at and family == "cdcg"):
             if at:

@@ -108,7 +108,12 @@ def _columns(table: Table, given: Sequence[str] | str | None) -> list[str]:
 
 
 def _roles(table: Table, named: dict[str, str | None], features: list[str]) -> dict[str, Any]:
-    roles = {role: None if name is None else table.column(name) for role, name in named.items()}
+    roles: dict[str, Any] = {}
+    for role, name in named.items():
+        try:
+            roles[role] = None if name is None else table.column(name)
+        except InputError as error:  # The name may be a default that the user never typed.
+            raise InputError(f"{error} Name that column with {option(role)}.") from None
     if not (features or roles["id"]) or roles[ITEM]:
         roles |= {role: roles[role] or usual_column(table, role) for role in (USER, ITEM)}
     if roles[USER] and not roles[ITEM]:
