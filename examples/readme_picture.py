@@ -1,4 +1,4 @@
-"""Draws the README's picture, the top of the demo's report: python examples/readme_picture.py docs/report.png
+"""Draws the README's picture, from the demo's report: python examples/readme_picture.py docs/report.png
 
 It needs Playwright and Chromium.
 """
@@ -18,12 +18,12 @@ OFFLINE = [
     "--disable-component-update",
     "--disable-sync",
 ]
-# The first two plots stand side by side, and the picture ends below them.
+# The conclusion, the table, and two of the plots side by side.
 COMPACT = """
-body { padding: 1.5rem 2rem; } main, .recausal { max-width: none; }
-.recausal h2, .recausal figure:nth-of-type(n + 4), .recausal p:not(.conclusion) { display: none; }
-.recausal figure { margin: 1rem 0 0; }
-.recausal figure:has(svg):nth-of-type(-n + 3) { display: inline-block; width: 49%; vertical-align: top; }
+body { padding: 1.5rem 2rem; } main, main .recausal { max-width: none; } main .recausal table { width: 100%; }
+.recausal :is(h2, figure:nth-of-type(2)), .recausal p:not(.conclusion) { display: none; }
+main .recausal figure { margin: 1rem 0 0; }
+.recausal figure:has(svg) { display: inline-block; width: 49%; vertical-align: top; }
 """
 
 

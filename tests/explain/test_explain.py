@@ -35,7 +35,7 @@ def test_a_case_worked_by_hand():
     )
     found = rc.explain.history(model, "u")[0]
     assert (found.item, found.because, found.instead) == ("x", ["a"], "y")
-    assert str(found) == "u sees x because of a (rated 4); without that, they would see y."
+    assert str(found) == "User u sees item x because of a (rated 4); without that, they would see y."
 
 
 @pytest.mark.parametrize(

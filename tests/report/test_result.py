@@ -145,3 +145,32 @@ def test_a_short_logarithmic_axis_has_several_labels(ends):
 def test_a_logarithmic_axis_labels_whole_numbers_plainly():
     page = svg(Lines("", {"": Series([1, 2000], [0.1, 0.2])}, "", "", log_x=True))
     assert {"1", "1,000"} <= set(re.findall(r">([^<]+)</text>", page))
+
+
+@pytest.mark.parametrize("width", [40, 60, 80, 120])
+def test_a_terminal_table_cuts_no_word_number_or_interval(width, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(width))
+    gaps = [Estimate(value=n / 10, low=-0.123, high=0.987) for n in range(1, 7)]
+    text = render_text([Grid(["Method", *"abcdef", "Verdict"], [["rd-autodebias", *gaps, "cannot tell"]])])
+    assert max(map(len, text.splitlines())) <= width
+    assert text.count("(-0.123 to 0.987)") == 6
+    assert re.findall(r"0\.\d00", text) == [f"0.{n}00" for n in range(1, 7)]
+    assert text.count("rd-autodebias") == text.count("Method")
+    assert "cannot tell" in text
+
+
+def test_bars_with_long_names_keep_them_whole():
+    names = [f"jackettype=waterproof{n}" for n in range(6)]
+    page = svg(Bars("", names, {"share": range(6)}, "", ""))
+    assert set(names) <= set(re.findall(r">([^<]+)</text>", page))
+
+
+def test_rounds_are_labelled_as_whole_numbers():
+    page = svg(Lines("", {"": Series([1, 2, 3], [100, 200, 300])}, "", ""))
+    assert not [label for label in re.findall(r">([^<]+)</text>", page) if "." in label]
+
+
+def test_a_flag_stays_on_one_line_and_the_text_around_it_stays_text():
+    page = Page(Everything("<i>give --max-mean</i>").to_html())
+    assert ("span", "--max-mean") in page.texts
+    assert ("pre", "<i>give") in page.texts

@@ -131,7 +131,7 @@ class Loop(Result):
             rival = name in self._rivals
             beside = (self.overall(name, less_plain=True), self._verdict(name)) if rival else (None, None)
             rows.append([name, self.overall(name, "utility"), self.overall(name), *beside])
-        columns = ["Method", "Utility", "Regret", f"Less {self.plain}", "Verdict"]
+        columns = ["Method", "Utility", "Regret", f"Regret less {self.plain}'s", "Verdict"]
         caption = "95% intervals, over worlds. Differences are paired, and those of a column hold together."
         blocks: list[Block] = [
             Grid(columns, rows, caption, decimals=2),

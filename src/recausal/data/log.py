@@ -278,7 +278,7 @@ def _is_count(column: str) -> bool:
 def _kind(kind: Any, column: str | None, outcome: np.ndarray | None) -> tuple[Kind, str]:
     """The kind of log, and why."""
     if kind is not None:
-        return kind, "as asked"
+        return kind, "as asked, or as in training"
     if column is None or outcome is None:
         return "events", "there is no outcome, so every row counts as something good"
     if outcome.max() <= 1:

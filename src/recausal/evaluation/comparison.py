@@ -134,10 +134,13 @@ class Comparison(Result):
                 text += f" A hidden confounder with an odds ratio of {min(ratios):.2f} could reverse that."
             elif ratios:
                 text += " No hidden confounder of the weights could reverse that."
+        met: dict[int, list[str]] = {}
+        for name in self:
+            if overlap := self[name].counts.get("pairs_in_training"):
+                met.setdefault(overlap, []).append(name)
         flattered = [
-            f"{name} already met {counted(overlap, 'test pair')} in training."
-            for name in self
-            if (overlap := self[name].counts.get("pairs_in_training"))
+            f"{' and '.join(names)} already met {counted(overlap, 'test pair')} in training."
+            for overlap, names in met.items()
         ]
         return " ".join([text, self._any.caveat(metric), *flattered])
 
@@ -169,6 +172,9 @@ class Comparison(Result):
             ][: len(columns)]
             for each in self.differences
         ]
+        if len(self.evaluations) == 2:  # Every row has the same pair, so it heads the column.
+            columns[1:3] = [rows[0][1]]
+            rows = [[row[0], *row[2:]] for row in rows]
         blocks.append(Grid(columns, rows, caption))
         metric = self._leading[0].metric
         gaps = {f"{each.first} - {each.second}": each.estimate for each in self._leading}

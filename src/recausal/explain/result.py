@@ -40,7 +40,8 @@ class Explanation:
         *first, last = self.details
         causes = f"{', '.join(first)} and {last}" if first else last
         return (
-            f"{self.user} sees {self.item} because of {causes}; without {'them' if first else 'that'}, they "
+            f"User {self.user} sees item {self.item} because of {causes}; without "
+            f"{'them' if first else 'that'}, they "
             f"would see {self.instead}."
         )
 

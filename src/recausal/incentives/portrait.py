@@ -41,7 +41,10 @@ def portray(
         sample, plan = forecast[offer, :, :_DESCRIBED_ROWS], Plan.fixed(covered[None] / covered.mean())
         if study.terms.collected is None:
             low, high = np.quantile(sample[UPLIFT], [1 / 3, 2 / 3])
-            groups = {"Third most moved": sample[UPLIFT] >= high, "Third least moved": sample[UPLIFT] <= low}
+            groups = {
+                "The most moved third": sample[UPLIFT] >= high,
+                "The least moved third": sample[UPLIFT] <= low,
+            }
             shares = {}
         else:
             groups = dict(zip(STRATA, onto_simplex(sample[FIRST_STRATUM:]), strict=True))

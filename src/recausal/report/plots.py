@@ -4,6 +4,7 @@ import io
 import re
 import textwrap
 import warnings
+from html import escape
 from typing import Any
 
 import matplotlib.style
@@ -36,6 +37,8 @@ _STYLE: dict[Any, Any] = {
     ),
 }
 _GUIDE: dict[str, Any] = {"color": _INK, "alpha": 0.5, "linestyle": "--", "linewidth": 1}
+_NAME = 28  # characters on a line of a row's name
+_MANY = 12  # rows, beyond which the eye needs guides
 
 
 def legend(plot: Plot) -> list[tuple[str, str]]:
@@ -46,18 +49,25 @@ def legend(plot: Plot) -> list[tuple[str, str]]:
 
 def svg(plot: Plot) -> str:
     # The layout makes room beside a label, but not along it.
-    x_label = (
-        "" if isinstance(plot, Network) else _label(plot.x_label, 42 if isinstance(plot, Intervals) else 60)
-    )
-    height = 0.8 + 0.36 * len(plot.estimates) if isinstance(plot, Intervals) else 2.9
+    match plot:
+        case Network():
+            x_label, height = "", 2.6 if len(plot.nodes) < 7 else 4.2 if len(plot.nodes) < 21 else 5.6
+        case Intervals():
+            longest = max(map(len, plot.estimates), default=0)
+            row = 0.36 if longest > _NAME else 0.2 if len(plot.estimates) > _MANY else 0.3
+            x_label = _label(plot.x_label, 38 if longest > 14 else 50)
+            height = 0.8 + row * len(plot.estimates)
+        case Bars() if _lying(plot):
+            x_label = _label(plot.y_label, 38)
+            height = 0.8 + max(0.36, 0.14 * len(plot.series)) * len(plot.categories)
+        case _:
+            x_label, height = _label(plot.x_label, 56), 2.9
     height += 0.17 * x_label.count("\n")
-    if isinstance(plot, Network):
-        height = 2.6 if len(plot.nodes) < 7 else 4.2 if len(plot.nodes) < 21 else 5.6
     buffer = io.StringIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The browser draws the text with its own fonts.
         warnings.filterwarnings("ignore", message="Glyph .* missing")
-        figure = Figure(figsize=(5.6, height), layout="constrained")
+        figure = Figure(figsize=(5.2, height), layout="constrained")
         axes = figure.add_subplot()
         axes.set_xlabel(x_label)
         match plot:
@@ -70,16 +80,17 @@ def svg(plot: Plot) -> str:
             case Network():
                 _network(axes, plot)
         figure.savefig(buffer, format="svg", transparent=True, metadata={"Date": None})
-    return _inline(buffer.getvalue())
+    return _inline(buffer.getvalue(), plot.title)
 
 
-def _inline(document: str) -> str:
+def _inline(document: str, title: str) -> str:
     """An SVG file as an element of a page. Its style sheet must go, as it would apply to the whole page."""
     opening, body = document[document.index("<svg") :].split(">", 1)
     view = opening.split('viewBox="')[1].split('"')[0]
     body = re.sub(r"<(metadata|style)\b.*?</\1>", "", body, flags=re.DOTALL)
     body = re.sub(r"<[^>]*>", lambda tag: tag.group().replace(_INK, "currentColor"), body)
-    return f'<svg viewBox="{view}" role="img" stroke-linejoin="round">{body}'
+    name = escape(printable(title))
+    return f'<svg viewBox="{view}" role="img" aria-label="{name}" stroke-linejoin="round">{body}'
 
 
 def _colour(at: int) -> str:
@@ -99,27 +110,47 @@ def _intervals(axes: Axes, plot: Intervals) -> None:
             axes.plot(estimate.value, row, "o", color=_colour(0))
     if plot.reference is not None:
         axes.axvline(plot.reference, **_GUIDE)
-    axes.set_yticks(range(len(plot.estimates)), [_label(name, 28) for name in plot.estimates])
+    axes.set_yticks(range(len(plot.estimates)), [_label(name, _NAME) for name in plot.estimates])
     axes.set_ylim(max(len(plot.estimates), 1) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=4)  # Long names leave a narrow axis, and small gaps have long labels.
     axes.spines["left"].set_visible(False)
-    axes.grid(axis="x")
+    many = len(plot.estimates) > _MANY
+    axes.grid(axis="both" if many else "x")
+    axes.tick_params(axis="x", top=many, labeltop=many)
+
+
+def _labelled(plot: Bars) -> tuple[range, int]:
+    """The categories that get a label below upright bars, and the characters that fit under each."""
+    labelled = range(0, len(plot.categories), len(plot.categories) // 13 + 1)
+    return labelled, max(48 // max(len(labelled), 1), 5)
+
+
+def _lying(plot: Bars) -> bool:
+    """Whether the bars must lie on their side for their names to stay whole."""
+    labelled, room = _labelled(plot)
+    return any(len(word) > room for at in labelled for word in plot.categories[at].split())
 
 
 def _bars(axes: Axes, plot: Bars) -> None:
-    count = len(plot.categories)
+    count, lying = len(plot.categories), _lying(plot)
     width = 0.8 / max(len(plot.series), 1)
     for at, heights in enumerate(plot.series.values()):
-        axes.bar(np.arange(count) - 0.4 + (at + 0.5) * width, heights, width * 0.92, color=_colour(at))
-    labelled = range(0, count, count // 13 + 1)
-    room = 60 // max(len(labelled), 1)
-    axes.set_xticks(labelled, [_label(plot.categories[at], room) for at in labelled])
-    axes.set_ylabel(_label(plot.y_label, 32))
-    axes.grid(axis="y")
+        places = np.arange(count) - 0.4 + (at + 0.5) * width
+        (axes.barh if lying else axes.bar)(places, heights, width * 0.92, color=_colour(at))
+    if lying:
+        axes.set_yticks(range(count), [_label(name, _NAME) for name in plot.categories])
+        axes.set_ylim(count - 0.5, -0.5)
+        axes.locator_params(axis="x", nbins=4)
+    else:
+        labelled, room = _labelled(plot)
+        axes.set_xticks(labelled, [_label(plot.categories[at], room) for at in labelled])
+        axes.set_ylabel(_label(plot.y_label, 32))
+    axes.grid(axis="x" if lying else "y")
 
 
 def _lines(axes: Axes, plot: Lines) -> None:
+    faint = min(0.18, 0.5 / max(len(plot.series), 1))  # Many bands together would hide the lines.
     for at, series in enumerate(plot.series.values()):
         colour = _colour(at)
         axes.plot(series.x, series.y, "o" if series.points else "-", color=colour, markersize=4.5)
@@ -128,7 +159,9 @@ def _lines(axes: Axes, plot: Lines) -> None:
         if series.points:
             axes.vlines(series.x, series.low, series.high, color=colour, linewidth=1.2)
         else:
-            axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.18, linewidth=0)
+            axes.fill_between(series.x, series.low, series.high, color=colour, alpha=faint, linewidth=0)
+    whole = all(np.all(np.mod(series.x, 1) == 0) for series in plot.series.values())
+    axes.locator_params(axis="x", nbins=6, integer=whole)
     if plot.log_x:
         axes.set_xscale("log")
         decades = np.ptp(np.log10(axes.get_xlim()))

@@ -4,14 +4,11 @@ import io
 import shutil
 from collections.abc import Iterable
 
-from rich import box
 from rich.console import Console, RenderableType
-from rich.table import Table
 
 from recausal.report.blocks import Block, Code, Grid, Heading, Notes, Plot, Text
-from recausal.report.wording import cell_text, is_numeric, printable
-
-_RULED_HEADER = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
+from recausal.report.text_tables import fitted_tables
+from recausal.report.wording import printable
 
 
 def render_text(blocks: Iterable[Block]) -> str:
@@ -32,14 +29,9 @@ def _render(block: Heading | Text | Notes | Code | Grid, width: int) -> str:
         case Code(text):
             # Not wrapped, so that it can be copied.
             return "\n".join(f"    {line}" for line in printable(text).splitlines())
-        case Grid(columns, rows, caption, decimals):
-            table = Table(box=_RULED_HEADER, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-            for at, name in enumerate(columns):
-                numeric = is_numeric([row[at] for row in rows])
-                table.add_column(printable(name), justify="right" if numeric else "left", overflow="fold")
-            for row in rows:
-                table.add_row(*(cell_text(cell, decimals) for cell in row))
-            return f"{_wrap(table, width)}\n{_wrap(printable(caption), width)}".rstrip()
+        case Grid():
+            tables = "\n\n".join(_wrap(table, width) for table in fitted_tables(block, width))
+            return f"{tables}\n{_wrap(printable(block.caption), width)}".rstrip()
 
 
 def _wrap(content: RenderableType, width: int) -> str:

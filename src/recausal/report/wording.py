@@ -48,6 +48,10 @@ def cell_text(cell: object, decimals: int | None = None) -> str:
     return printable(cell)
 
 
+def has_interval(cell: object) -> bool:
+    return isinstance(cell, Estimate) and cell.value is not None
+
+
 def is_numeric(column: list[object]) -> bool:
     """Whether a column holds plain numbers only, and so is aligned to the right."""
     return all(cell is None or (isinstance(cell, Real) and not isinstance(cell, bool)) for cell in column)

@@ -56,8 +56,8 @@ class Demo(Result):
                 ["Model", "Mean prediction", "RMSE", "nDCG@10"],
                 rows,
                 f"On all {len(self.truth):,} user-item pairs; four stars or more is a positive. Part of "
-                "a rating is noise "
-                "that no model can predict.",
+                "a rating is noise that no model can predict.",
+                decimals=3,
             ),
             Intervals(
                 "Distance from the truth",

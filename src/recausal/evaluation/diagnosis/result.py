@@ -84,15 +84,15 @@ class Diagnosis(Result):
         for name, check in self.findings.items():
             blocks += [Heading(TITLES[name].capitalize()), Text(check.sentence)]
             blocks += [check.plot] if check.plot else []
-            blocks.append(Grid(["measure", "estimate (95% interval)"], list(check.estimates.items())))
+            blocks.append(Grid(["Measure", "Estimate (95% interval)"], list(check.estimates.items())))
             blocks += [Text(check.remedy.advice), Code("\n".join(check.commands))] if check.remedy else []
         others = {name: check for name, check in self.checks.items() if not check.found}
         if others:
             blocks.append(Heading("Other checks" if self.findings else "Checks"))
             verdicts = [(name, check.status, check.sentence) for name, check in others.items()]
-            blocks.append(Grid(["check", "verdict", "why"], verdicts))
+            blocks.append(Grid(["Check", "Verdict", "Why"], verdicts))
         if measured := [(name, *each) for name, check in others.items() for each in check.estimates.items()]:
-            blocks.append(Grid(["check", "measure", "estimate (95% interval)"], measured))
+            blocks.append(Grid(["Check", "Measure", "Estimate (95% interval)"], measured))
         log = self._case.log
         counts = {"row": len(log), "user": len(log.users), "item": len(log.items)}
         size = ", ".join(counted(count, noun) for noun, count in counts.items())
