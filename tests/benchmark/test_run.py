@@ -278,9 +278,9 @@ def test_a_test_of_training_rows_is_refused(shop):
 def test_each_backbone_brings_its_plain_model():
     log = rc.simulate.hype(users=150).log
     board = rc.benchmark.run(
-        log, methods=["pd"], backbones=["ease"], correct="popularity", **QUICK | {"seeds": 1}
+        log, methods=["pd", "auto"], backbones=["ease"], correct="popularity", **QUICK | {"seeds": 1}
     )
-    assert {each.name for each in board.standings} == {"wmf", "ease", "pd on ease"}
+    assert {each.name for each in board.standings} == {"wmf", "ease", "pd on ease", "auto"}
     assert (board["pd on ease"].plain, board["ease"].plain) == ("ease", "wmf")
     assert board["pd on ease"].less_plain.value == board.difference("pd on ease", "ease").value
 

@@ -127,11 +127,11 @@ def line_up(
 
 def _on_each(name: str, backbones: Sequence[Any], shared: Mapping[str, Any]) -> list[Entrant]:
     """A method that takes none of the backbones keeps its own."""
-    recipes = [] if name == AUTO else recipes_of(name)
+    recipes = recipes_of("naive" if name == AUTO else name)  # with a goal, auto tries ease unasked
     usable = [
         each
         for each in backbones
-        if each is None or not recipes or any(recipe.accepts(find_backbone(each)) for recipe in recipes)
+        if each is None or any(recipe.accepts(find_backbone(each)) for recipe in recipes)
     ]
     return [_built_in(name, each, shared, {}) for each in usable or [None]]
 
