@@ -141,6 +141,8 @@ def test_a_stray_word_among_numbers_is_not_a_category(tmp_path):
         (["__import__('os')"], {}, "neither a column"),
         (["(select 1 from read_csv('x'))"], {}, "not a query"),
         (["(" * 99 + "pop" + ")" * 99], {}, "nested brackets"),
+        (["pop+" * 300 + "1"], {}, "200 operators"),
+        (["nullif(" * 30 + "pop" + ",1)" * 30], {}, "chain NULLIF"),
         (["ln(pop - 2)"], {}, "not finite in 100%"),
         (["pop * 1e200"], {}, "too large"),
         ([], {}, "Give 1 to"),

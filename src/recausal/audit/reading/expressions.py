@@ -11,7 +11,8 @@ from recausal.data import values
 from recausal.data.tables import Table, fold
 from recausal.errors import InputError, suggestion
 
-MOST_CHARACTERS, MOST_NESTING = 2000, 40
+MOST_CHARACTERS, MOST_OPERATORS, MOST_NESTING = 2000, 200, 40
+_MOST_COPIES = 12
 _ALIAS = re.compile(r'(?is)(.+?)\s+as\s+(?:"([^"]+)"|(\w+))\s*')
 _LOGARITHM = re.compile(r"(?is)\s*(ln|log|log1p|log2|log10)\s*\(((?:[^(),]|\((?:[^()]|\([^()]*\))*\))*)\)\s*")
 # With any sign, currency or percent mark: a column of these is never taken for a category.
@@ -47,12 +48,9 @@ class Expression:
         alike = (column for column in columns if _spelling(column) == _spelling(text))
         if (column := text if text in columns else next(alike, None)) is not None:
             return cls(text, pl.col(column))
-        nesting = max(accumulate((each == "(") - (each == ")") for each in text), default=0)
-        if len(text) > MOST_CHARACTERS or nesting > MOST_NESTING:
-            raise InputError(
-                f"An expression may have {MOST_CHARACTERS:,} characters and {MOST_NESTING} nested brackets."
-            )
-        if re.search(r"(?i)\bselect\b|;", re.sub(r"'[^']*'|\"[^\"]*\"", "", text)):
+        bare = re.sub(r"'[^']*'|\"[^\"]*\"", "", text[: MOST_CHARACTERS + 1])
+        _check_size(text, bare)
+        if re.search(r"(?i)\bselect\b|;", bare):
             raise InputError(f"{text!r} must be one expression over the table's columns, not a query.")
         try:
             expr = pl.sql_expr(text)
@@ -93,6 +91,24 @@ class Expression:
         raise InputError(
             f"{self.text!r} gives {series.dtype}, but a number, a text or a truth value is needed."
         )
+
+
+def _check_size(text: str, bare: str) -> None:
+    """`bare` is `text` without what is quoted."""
+    nesting = max(accumulate((each == "(") - (each == ")") for each in bare), default=0)
+    operators = len(re.findall(r"(?i)[-+*/%<>=|&^]+|\b(?:and|or)\b", bare))
+    if len(text) > MOST_CHARACTERS or nesting > MOST_NESTING or operators > MOST_OPERATORS:
+        raise InputError(
+            f"An expression may have {MOST_CHARACTERS:,} characters, {MOST_OPERATORS} operators and "
+            f"{MOST_NESTING} nested brackets. Store a part of it as a column."
+        )
+    # Polars copies the first argument of these, so each one in a chain doubles the work.
+    for branch in re.split(r"(?i)\b(?:when|or)\b", bare):
+        if len(re.findall(r"(?i)\b(?:nullif|between)\b", branch)) > _MOST_COPIES:
+            raise InputError(
+                f"An expression may chain NULLIF or BETWEEN {_MOST_COPIES} times. Store a part of it as a "
+                "column."
+            )
 
 
 def typed_column(table: Table, name: str, kinds: Mapping[str, str] | None = None) -> pl.Series:
