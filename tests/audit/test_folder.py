@@ -110,7 +110,8 @@ def test_a_small_folder_gets_the_whole_report(pages, tmp_path):
 def test_a_large_folder_is_never_held_and_names_what_is_sampled(pages, tmp_path, monkeypatch):
     sizes, table = [], Reader.table
     monkeypatch.setattr(Reader, "table", lambda *given: sizes.append(len(read := table(*given))) or read)
-    monkeypatch.setattr("recausal.audit.fitting.MOST_ROWS", 400)
+    for module in ("fitting", "ranker_fit"):
+        monkeypatch.setattr(f"recausal.audit.{module}.MOST_ROWS", 400)
     pieces, whole = (rc.audit.fit(source, ["votes", "ad"], **ROLES) for source in written(pages, tmp_path))
     assert_alike(pieces, whole, 1e-3)
     assert max(sizes) <= 516
