@@ -6,16 +6,9 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 import recausal as rc
-from recausal.cli.app import app
-
-
-def run(line, code=0):
-    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
+from tests.commands import run
 
 
 def as_text(source):
