@@ -33,7 +33,7 @@ class _Column:
                 yield from (text[:_READABLE], *text.split())
 
     def least(self, room: int, *, stacked: bool) -> int:
-        return min(max(map(cell_len, self.pieces(stacked=stacked)), default=1), room // 2 - 1)
+        return min(max(map(cell_len, self.pieces(stacked=stacked)), default=0) or 1, room // 2 - 1)
 
     def shown(self) -> list[str]:
         return [
@@ -67,12 +67,12 @@ def _table(columns: Sequence[_Column], room: int) -> Table:
     for each in sorted(columns, key=lambda each: each.least(room, stacked=False) - each.width):
         if (more := each.least(room, stacked=False) - each.width) <= spare:
             each.width, spare = each.width + more, spare - more
-    # Spare room goes to cells before names, and to the narrowest column first.
+    # Spare room goes to cells before names, and first to the column that takes the most lines.
     for with_name in (False, True):
-        wanted = [max(map(cell_len, [*each.texts, each.name * with_name])) for each in columns]
-        short = [(most, each) for most, each in zip(wanted, columns, strict=True) if most > each.width]
-        while spare > 0 and (short := [(most, each) for most, each in short if most > each.width]):
-            min(short, key=lambda pair: pair[1].width)[1].width += 1
+        lengths = [[*map(cell_len, each.texts), cell_len(each.name) * with_name] for each in columns]
+        short = [(each, max(own), sum(own)) for each, own in zip(columns, lengths, strict=True)]
+        while spare > 0 and (short := [entry for entry in short if entry[1] > entry[0].width]):
+            max(short, key=lambda entry: entry[2] / entry[0].width)[0].width += 1
             spare -= 1
     table = Table(box=_RULED_HEADER, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for each in columns:
