@@ -196,8 +196,7 @@ def later(scale):
 
 @made
 def mailed(policy, later):
-    """An allocation with its hold-out, and outcomes that do not depend on it."""
-    return policy.allocate(later, share=0.3, holdout=0.2)
+    return policy.allocate(later, share=0.3, holdout=0.2).with_columns(pl.col("collected") * pl.col("treat"))
 
 
 def _ranked(rows, length):

@@ -206,7 +206,7 @@ JOBS = [
         f"audit compare ranked.parquet {LISTS} --arm arm --account session",
         lambda ranked: rc.audit.compare(ranked, ABC, arm="arm", account="session"),
     ),
-    Job("audit plan", "audit plan --change 0.5 --runs 20", lambda: rc.audit.plan(change=0.5, runs=20), None),
+    Job("audit plan", "audit plan --change 0.5 --runs 30", lambda: rc.audit.plan(change=0.5, runs=30), None),
     Job(
         "audit llm",
         f"audit llm {shlex.quote(str(HERE.with_name('job_inputs.py')))}:reply --anchors anchors.csv "

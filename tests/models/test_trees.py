@@ -7,7 +7,7 @@ from recausal.models.factors import padded
 from recausal.models.kernels.trees import grow
 from recausal.models.trees.booster import DEPTH, Booster
 from recausal.models.trees.boosting import boost
-from recausal.models.trees.design import BINS, Design, edges_of
+from recausal.models.trees.design import BINS, Design, Searched, edges_of
 from recausal.models.trees.losses import Logistic, Squared, sigmoid
 
 
@@ -28,17 +28,38 @@ def test_the_tail_of_a_mostly_zero_column_is_divided():
     assert len(set(bins)) > 50
 
 
+def grown(values, labels, cut_counts, depth):
+    """One tree's splits, and its predictions of two outputs."""
+    rows, slopes, leaves = len(values), padded(len(values), 4), padded(2**depth, 2)
+    slopes[:, :2], slopes[:, 2:4] = labels, 1
+    splits, sums = np.zeros((depth, 2), np.int32), padded(2 * BINS << depth, 4).reshape(2, 2**depth, BINS, -1)
+    ridge, leaf = np.full(2, 1e-9, np.float32), np.zeros(rows, np.uint8)
+    batch = Searched.of(design_of(values).by_feature(np.arange(rows)), cut_counts)
+    grow(tuple(batch), cut_counts, slopes, ridge, leaf, sums, splits, leaves)
+    return splits, leaves[leaf, :2]
+
+
 def test_a_stump_is_scikit_learns():
     rng = np.random.default_rng(1)
     values = rng.integers(10, size=(400, 3)).astype(float)
     labels = np.column_stack([values[:, 1] > 6, values[:, 2] / 30]) + rng.normal(size=(400, 2)) / 5
-    design, slopes, leaves = design_of(values), padded(400, 4), padded(2, 2)
-    slopes[:, :2], slopes[:, 2:4] = labels, 1
-    splits, sums = np.zeros((1, 2), np.int32), padded(2 * BINS, 4).reshape(2, BINS, -1)
-    ridge, leaf = np.full(2, 1e-9, np.float32), np.zeros(400, np.uint8)
-    grow(design.by_feature(np.arange(400)), np.full(3, 9), slopes, ridge, leaf, sums, splits, leaves)
+    _, predicted = grown(values, labels, np.full(3, 9), depth=1)
     theirs = DecisionTreeRegressor(max_depth=1).fit(values, labels)
-    assert leaves[leaf, :2] == pytest.approx(theirs.predict(values), abs=1e-5)
+    assert predicted == pytest.approx(theirs.predict(values), abs=1e-5)
+
+
+def test_listing_rare_flags_changes_no_tree():
+    rng = np.random.default_rng(5)
+    values = (rng.random((3000, 9)) < [0.1, 0.5, 0.2, 0.05, 0.6, 0.1, 0.2, 0.5, 0.1]).astype(float)
+    labels = values[:, [2, 8]] + values[:, [3, 4]] + rng.normal(size=(3000, 2)) / 5
+    assert Searched.of(design_of(values).bins.T, np.full(9, 1)).dense == 4
+    # A feature that is said to have a second cut is not taken for a flag.
+    (splits, predicted), (plain_splits, plain) = (
+        grown(values, labels, np.full(9, cuts), 4) for cuts in (1, 2)
+    )
+    assert sorted(splits[:, 0]) == [2, 3, 4, 8]
+    assert np.array_equal(splits, plain_splits)
+    assert predicted == pytest.approx(plain, abs=1e-5)
 
 
 @pytest.mark.parametrize("outputs", [1, 20])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recausal.models.factors import padded
-from recausal.models.kernels.trees import add_trees
+from recausal.models.kernels.trees import CHUNK, add_trees
 from recausal.models.trees.design import Design
 from recausal.parallel.local import spans
 
@@ -29,8 +29,8 @@ class Booster:
         leaves = leaves.reshape(len(self.leaves), 1 << DEPTH, leaves.shape[1])
         scores = np.empty((outputs, len(rows)), np.float32)
         for span in spans(len(rows), _CACHED_ROWS):
-            scores[:, span] = self.before_trees(design, rows[span])
-            scores[:, span] += tree_sums(design.by_feature(rows[span]), self.splits, leaves)[:outputs]
+            own = self.before_trees(design, rows[span])
+            scores[:, span] = with_trees(own, design.by_feature(rows[span]), self.splits, leaves)
         return scores
 
     def before_trees(self, design: Design, rows: np.ndarray) -> np.ndarray:
@@ -52,8 +52,7 @@ class Booster:
         )
 
 
-def tree_sums(bins: np.ndarray, splits: np.ndarray, leaves: np.ndarray) -> np.ndarray:
-    """One row for each lane of the padded `leaves`."""
-    sums = padded(bins.shape[1], leaves.shape[2])
-    add_trees(bins, splits, leaves, np.empty(256, np.uint8), sums)
-    return sums.T
+def with_trees(scores: np.ndarray, bins: np.ndarray, splits: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+    """`scores`, to which those trees are added in place. `leaves` are padded."""
+    add_trees(bins, splits, leaves, (np.empty(CHUNK, np.uint8), padded(CHUNK, leaves.shape[2])), scores)
+    return scores

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recausal.models.factors import padded
-from recausal.models.kernels.trees import grow
-from recausal.models.trees.booster import DEPTH, Booster, tree_sums
-from recausal.models.trees.design import BINS, Design
+from recausal.models.kernels.trees import grow, pack_slopes
+from recausal.models.trees.booster import DEPTH, Booster, with_trees
+from recausal.models.trees.design import BINS, Design, Searched
 from recausal.models.trees.losses import Loss
 
 MOST_TREES = 400
@@ -24,15 +24,14 @@ _PRIOR_ROWS = 40  # A leaf with this many average rows takes half its step.
 class _Batch:
     """Rows whose scores are brought up to date only when they are used."""
 
-    bins: np.ndarray
+    searched: Searched
     loss: Loss
     scores: np.ndarray
     trees: int = 0
 
     def caught_up(self, splits: np.ndarray, leaves: np.ndarray, trees: int) -> np.ndarray:
         new, self.trees = slice(self.trees, trees), trees
-        self.scores += tree_sums(self.bins, splits[new], leaves[new])[: len(self.scores)]
-        return self.scores
+        return with_trees(self.scores, self.searched.bins, splits[new], leaves[new])
 
 
 class _Watch:
@@ -66,27 +65,26 @@ def boost(design: Design, rows: np.ndarray, loss: Loss, *, fine: bool = False) -
     if design.levels:
         _fit_levels(start, design, fitted[: 4 * _FINE_BATCH], loss)
 
+    cut_counts = np.isfinite(design.edges).sum(axis=1)
+
     def batch(part: np.ndarray) -> _Batch:
-        return _Batch(design.by_feature(part), loss.take(part), start.before_trees(design, part))
+        searched = Searched.of(design.by_feature(part), cut_counts)
+        return _Batch(searched, loss.take(part), start.before_trees(design, part))
 
     parts = np.array_split(fitted, min(max(-(-len(fitted) // most), 2), len(fitted)))
     batches, check = [], batch(watched)
     watch = _Watch(check.loss.value(check.scores), patience=12)
     slopes = padded(len(parts[0]), 2 * outputs)
-    sums = padded(BINS << DEPTH, 2 * outputs).reshape(1 << DEPTH, BINS, -1)
-    cut_counts = np.isfinite(design.edges).sum(axis=1)
+    sums = padded(2 * BINS << DEPTH, 2 * outputs).reshape(2, 1 << DEPTH, BINS, -1)
     for tree in range(MOST_TREES):
         if tree < len(parts):
             batches.append(batch(parts[tree]))
         own = batches[tree % len(parts)]
         pull, curvature = own.loss.slopes(own.caught_up(splits, leaves, tree))
-        size = pull.shape[1]
-        slopes[:size, :outputs], slopes[:size, outputs : 2 * outputs] = (
-            (pull * watch.live[:, None]).T,
-            curvature.T,
-        )
+        pack_slopes(pull, curvature, watch.live, slopes)
         ridge = (_PRIOR_ROWS * curvature.mean(axis=1) + 1e-30).astype(np.float32)
-        grow(own.bins, cut_counts, slopes, ridge, np.zeros(size, np.uint8), sums, splits[tree], leaves[tree])
+        leaf = np.zeros(pull.shape[1], np.uint8)
+        grow(tuple(own.searched), cut_counts, slopes, ridge, leaf, sums, splits[tree], leaves[tree])
         leaves[tree] *= rate
         if not watch.goes_on(tree + 1, check.loss.value(check.caught_up(splits, leaves, tree + 1))):
             break

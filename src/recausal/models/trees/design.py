@@ -1,6 +1,7 @@
 """Features as numbers, for the linear part of a model, and as bins, for its trees."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from recausal.models.kernels.trees import count_edges_below
 from recausal.parallel.local import each, spans
 
 BINS = 65
+_RARE = 0.25  # of the rows; a flag that fewer have is quicker to list than to read
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,35 @@ class Design:
 
     def by_feature(self, rows: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(self.bins.take(rows, axis=0).T)
+
+
+class Searched(NamedTuple):
+    """Some rows' bins, as a tree reads them. Most features of a wide table are rare flags: levels."""
+
+    bins: np.ndarray  # by feature
+    order: (
+        np.ndarray
+    )  # of the features: first the `dense` ones, of which there is always one, then rare flags
+    dense: int
+    starts: np.ndarray  # of each rare flag's run in `flagged`
+    flagged: np.ndarray  # rows
+
+    @classmethod
+    def of(cls, bins: np.ndarray, cut_counts: np.ndarray) -> "Searched":
+        runs = {
+            int(each): np.flatnonzero(bins[each] > 0).astype(np.int32)
+            for each in np.flatnonzero(cut_counts == 1)
+        }
+        runs = {each: run for each, run in runs.items() if each and len(run) < _RARE * bins.shape[1]}
+        order = np.array([*(each for each in range(len(bins)) if each not in runs), *runs])
+        starts = np.cumsum([0, *map(len, runs.values())])
+        return cls(
+            bins,
+            order,
+            len(bins) - len(runs),
+            starts,
+            np.concatenate([np.empty(0, np.int32), *runs.values()]),
+        )
 
 
 def edges_of(values: np.ndarray) -> np.ndarray:
