@@ -138,7 +138,7 @@ def test_recommend_names_the_users_it_does_not_know(model):
 
 def test_errors_name_flags_rather_than_python_arguments(model):
     said = run("cirs model", code=2).stderr
-    assert "--method cirs" in said
+    assert "with --item-features." in said
     assert "=" not in said
 
 

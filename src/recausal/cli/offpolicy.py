@@ -81,5 +81,5 @@ def offpolicy(
     check_outputs(report, inputs=[table, *(Path(name) for name in (target, propensity, category) if name)])
     from recausal.evaluation.policies.offpolicy import offpolicy
 
-    listed = {name: options.names(arguments[name]) for name in ("context", "estimators", "examination")}
-    emit_result(offpolicy(**arguments | listed), json, report)
+    arguments |= {name: options.names(arguments[name]) for name in ("context", "estimators", "examination")}
+    emit_result(offpolicy(**arguments), json, report)
