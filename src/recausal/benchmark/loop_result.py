@@ -12,6 +12,7 @@ import polars as pl
 from scipy.special import stdtrit
 
 from recausal.benchmark.loop_rounds import OPENING_ROUNDS, ORACLE, RANDOM, Rules
+from recausal.data.files import together
 from recausal.data.formats import write_table
 from recausal.errors import InputError, suggestion
 from recausal.models.container import Arrays
@@ -217,6 +218,7 @@ class Loop(Result):
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write loop.csv, .json and .html."""
-        write_table(self.to_frame(), Path(folder, "loop.csv"))
-        self.to_json(Path(folder, "loop.json"))
-        self.to_html(Path(folder, "loop.html"))
+        with together():
+            write_table(self.to_frame(), Path(folder, "loop.csv"))
+            self.to_json(Path(folder, "loop.json"))
+            self.to_html(Path(folder, "loop.html"))

@@ -64,7 +64,8 @@ def llm(
     """
     arguments = options.passed_on(locals(), "out")
     kept = None if str(cache) == "none" else cache
-    check_outputs(kept, report, tables=[out], inputs=[anchors])
+    code = Path(place) if (place := recommender.rpartition(":")[0]).endswith(".py") else None
+    check_outputs(kept, report, tables=[out], inputs=[anchors, code])
     from recausal import audit
 
     arguments |= {"recommender": _named(recommender), "attributes": _attributes(attributes), "cache": kept}

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -62,12 +62,14 @@ def benchmark(
     Example: recausal benchmark ratings.csv --random sample.csv --method ips --method dr --method auto
     """
     flags = locals().copy()
-    check_outputs(report, inputs=[Path(data), random, test, user_features, item_features])
-    from recausal.benchmark.running import run
+    from recausal.benchmark.running import input_files, run
     from recausal.benchmark.study import read_study
 
     written = read_study(Path(data)) if data.lower().endswith(".toml") else {}
-    passed = contest_arguments(flags) | {
+    check_outputs(
+        report, inputs=[*input_files(written), *input_files(flags), Path(data) if written else None]
+    )
+    passed: dict[str, Any] = contest_arguments(flags) | {
         "metrics": options.names(metrics),
         "out": out or written.get("out") or Path("leaderboard"),
     }

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from recausal.cli import options
-from recausal.cli.output import check_outputs, emit_table, tell
+from recausal.cli.output import check_outputs, emit_tables, tell
 
 PARTS = ("log", "random", "user_features", "item_features", "test")
 
@@ -26,11 +26,9 @@ def dataset(
     Example: recausal dataset coat ~/Downloads/coat --out coat
     """
     paths = {part: out / f"{part}.csv" for part in PARTS}
-    check_outputs(tables=list(paths.values()))
-    from recausal.data.datasets import read_dataset
+    from recausal.data.datasets import namesakes, read_dataset
 
+    check_outputs(tables=list(paths.values()), inputs=namesakes(name, folder))
     found = read_dataset(name, folder)
-    for part, path in paths.items():
-        if (frame := getattr(found, part)) is not None:
-            emit_table(frame, path)
+    emit_tables({path: frame for part, path in paths.items() if (frame := getattr(found, part)) is not None})
     tell(found.note)

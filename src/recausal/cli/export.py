@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from recausal.cli import options
-from recausal.cli.output import tell
+from recausal.cli.output import check_outputs, tell
 
 
 def export(
@@ -23,6 +23,7 @@ def export(
 
     Example: recausal export shop.model --out vectors
     """
+    check_outputs(out / "users.parquet", out / "items.parquet", inputs=[model])
     from recausal.models.recommender import load
 
     load(model).turned(knob).export(out)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +40,18 @@ def emit_result(result: Result, json: bool, report: Path | None) -> None:
         result.to_html(report)
         tell(f"Wrote the report to {report}")
     print(result.to_json() if json else result)
+
+
+def emit_tables(tables: Mapping[Path, Any]) -> None:
+    """Polars frames that belong together: if one cannot be written, no earlier file changes."""
+    from recausal.data.files import together
+    from recausal.data.tables import write_table
+
+    with together():
+        for path, frame in tables.items():
+            write_table(frame, path)
+    for path, frame in tables.items():
+        tell(f"Wrote {counted(frame.height, 'row')} to {path}")
 
 
 def emit_table(table: Any, out: Path | None) -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from recausal.cli import options
-from recausal.cli.output import check_outputs, emit_table
+from recausal.cli.output import check_outputs, emit_table, emit_tables
 
 
 def ranked_lists(
@@ -61,12 +61,12 @@ def shop(
     Example: recausal simulate shop --selection 1 --out shop
     """
     arguments = options.passed_on(locals(), "out")
-    check_outputs(out / "log.csv")
+    paths = [out / f"{name}.csv" for name in ("log", "random", "truth")]
+    check_outputs(tables=paths)
     from recausal import simulate
 
     world = simulate.shop(**arguments)
-    for name, table in (("log", world.log), ("random", world.random), ("truth", world.truth())):
-        emit_table(table, out / f"{name}.csv")
+    emit_tables(dict(zip(paths, (world.log, world.random, world.truth()), strict=True)))
 
 
 def campaign(

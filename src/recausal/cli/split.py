@@ -5,7 +5,7 @@ import typer
 
 from recausal.cli import options
 from recausal.cli.options import file_option
-from recausal.cli.output import check_outputs, emit_table
+from recausal.cli.output import check_outputs, emit_tables
 
 
 def split(
@@ -44,5 +44,4 @@ def split(
         outcome=outcome,
         time=time,
     )
-    emit_table(kept, train)
-    emit_table(held_out, test)
+    emit_tables({train: kept, test: held_out})

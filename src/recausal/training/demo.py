@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from recausal.data.files import together
 from recausal.data.tables import write_table
 from recausal.evaluation.evaluate import evaluate
 from recausal.models.recommender import Recommender
@@ -119,8 +120,9 @@ def demo(out: Path | None = None, seed: int = 0) -> Demo:
         scores[name] = {metric: result[metric] for metric in ("rmse", "ndcg@10")}
     report = Demo(world, model, truth["rating"].to_numpy(), predictions, scores)
     if out is not None:
-        for name, table in (("log", world.log), ("random", world.random), ("truth", truth)):
-            write_table(table, out / f"{name}.csv")
-        model.save(out / "shop.recausal")
-        report.to_html(out / "report.html")
+        with together():
+            for name, table in (("log", world.log), ("random", world.random), ("truth", truth)):
+                write_table(table, out / f"{name}.csv")
+            model.save(out / "shop.recausal")
+            report.to_html(out / "report.html")
     return report
