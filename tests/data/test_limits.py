@@ -10,6 +10,7 @@ import xlsxwriter
 import recausal as rc
 from recausal.data import memory, tables
 from recausal.data.tables import read_table
+from recausal.methods.counterfactual import ucrs
 
 
 @pytest.fixture(autouse=True)
@@ -80,3 +81,11 @@ def test_a_model_file_with_a_huge_header_is_refused_unread(tmp_path):
     (tmp_path / "model").write_bytes(struct.pack("<Q", 10**12) + b'{"__metadata__":')
     with pytest.raises(rc.InputError, match="not a recausal model"):
         rc.load(tmp_path / "model")
+
+
+def test_ucrs_refuses_more_categories_than_it_can_pair(monkeypatch):
+    monkeypatch.setattr(ucrs, "MOST_FEATURES", 2)
+    log = pl.DataFrame({"user": [1, 1, 2, 2], "item": [0, 1, 1, 2]})
+    items = pl.DataFrame({"item": range(6), "shelf": list("abcabc")})
+    with pytest.raises(rc.InputError, match=r"have 3 features.*ucrs takes 2"):
+        rc.train(log, item_features=items, method="ucrs", tune=False, factors=1, iterations=1)

@@ -63,9 +63,8 @@ def read_content(
             if (kind := content["content"]) not in builders:
                 raise InputError(f"{path} holds a {kind}, which is for {_USED_BY[kind]}. Give another file.")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        require(
-            not any(array.dtype.char in "eFD" for array in arrays.values())
-        )  # No compiled loop takes these.
+        # Only PyTorch takes half precision and complex numbers.
+        require(all(name.startswith("network.") or arrays[name].dtype.char not in "eFD" for name in arrays))
         require(content["checksum"] == _checksum(content["body"], arrays))
         return builders[kind](content["body"], arrays)
     except InputError:

@@ -150,7 +150,6 @@ def state_of(body: dict[str, Any], arrays: dict[str, np.ndarray]) -> State:
     if turning is not None:
         gate = arrays.get("knob.log_gate")
         require(gate is None or (gate.ndim == 1 and len(gate) <= len(items) and np.isfinite(gate).all()))
-        require(0 <= turning["lanes"][0] <= turning["lanes"][1] <= width)
         scalars["knob"] = Knob(Turning(**turning), gate)
     model = Factors(
         vectors("users.vectors", len(users) + 1), vectors("items.vectors", len(items) + 1), **head

@@ -11,16 +11,24 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from recausal.errors import InputError
 from recausal.methods.baselines.naive import NAIVE
 from recausal.methods.baselines.wmf import METHODS as EVENT_METHODS
 from recausal.methods.method import Method
 from recausal.methods.training_set import Fit, TrainingSet
 from recausal.models.histories import Histories
 
+MOST_FEATURES = 10_000  # A number is kept for each pair of them.
+
 
 def transitions(histories: Histories, features: Any, categories: Sequence[int]) -> np.ndarray:
     """A ridge regression of the categories' shares in each history's second half on those in its first."""
     features = sparse.csr_array(features)
+    if features.shape[1] > MOST_FEATURES:
+        raise InputError(
+            f"The items have {features.shape[1]:,} features, counting each category's levels, and ucrs takes "
+            f"{MOST_FEATURES:,}. Keep only the columns that you will steer by."
+        )
     is_category = np.isin(np.arange(features.shape[1]), categories)
     lengths = np.diff(histories.indptr)
     user = np.repeat(np.arange(len(lengths)), lengths)
