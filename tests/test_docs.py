@@ -103,10 +103,12 @@ def provide(name):
 @pages_with("python")
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("recausal.methods.registry._added", {})  # an example registers a method
     names = {}
     for example in blocks(page, "python"):
         exec(compile(example, page.name, "exec"), names)
     assert "rc" in names
+    assert rc.list_methods()["source"].null_count() == 0
 
 
 @pages_with("sh")

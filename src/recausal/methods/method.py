@@ -75,7 +75,8 @@ class Method:
     @property
     def source(self) -> str:
         """Where `fit` is written: a file of this package, or the name of another module."""
-        module = (self.fit.func if isinstance(self.fit, partial) else self.fit).__module__
+        fit = self.fit.func if isinstance(self.fit, partial) else self.fit
+        module = getattr(fit, "__module__", None) or "unknown"
         return f"{module.replace('.', '/')}.py" if module.startswith("recausal.") else module
 
     @property
