@@ -6,9 +6,9 @@ import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from io import BytesIO, IOBase
+from io import BytesIO
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import polars as pl
 
@@ -152,7 +152,7 @@ def _write(frame: pl.DataFrame, path: Path, file: IO[bytes]) -> None:
     elif extension(path) == ".parquet":
         frame.write_parquet(file)
     else:
-        frame.write_ndjson(cast(IOBase, file))
+        frame.write_ndjson(file)
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:

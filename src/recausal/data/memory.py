@@ -12,7 +12,7 @@ TEXT_BYTES = 16  # of a cell, besides the text itself
 ADVICE = "Keep fewer rows or columns, or use a machine with more memory."
 _ALWAYS_FITS = 128 << 20
 _PROBED_ROWS = 64
-_WIDTHS = {pl.Null: 0, pl.Boolean: 1 / 8, pl.String: TEXT_BYTES, pl.Binary: TEXT_BYTES}
+_WIDTHS: dict[object, float] = {pl.Null: 0, pl.Boolean: 1 / 8, pl.String: TEXT_BYTES, pl.Binary: TEXT_BYTES}
 _WIDTHS |= {pl.Int8: 1, pl.UInt8: 1, pl.Enum: 1, pl.Int16: 2, pl.UInt16: 2}
 _WIDTHS |= dict.fromkeys((pl.Int32, pl.UInt32, pl.Float32, pl.Date, pl.Categorical), 4)
 

@@ -93,7 +93,7 @@ def _number(letters: bytes) -> int:
 
 def workbook_of(frame: pl.DataFrame, name: str) -> bytes:
     """One sheet, in which text is text whatever it looks like. `frame` has no nested column."""
-    import xlsxwriter
+    import xlsxwriter  # type: ignore[import-untyped]
 
     if frame.height > MAX_ROWS or frame.width > MAX_COLUMNS:
         raise InputError(
