@@ -155,3 +155,8 @@ def test_methods_lists_the_registry():
         rc.list_methods()["name"]
     )
     assert "snips" in run("methods").stdout
+
+
+def test_running_out_of_memory_is_a_message(folder, monkeypatch):
+    monkeypatch.setattr("recausal.training.train.train", lambda *_, **__: np.empty(1 << 58))
+    assert "The memory ran out. Unable to allocate" in run("train log.csv --out big.model", 2).stderr

@@ -107,6 +107,10 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
         except (InputError, OSError) as error:
             tell(f"Error: {_in_flags(str(error))}")
             raise typer.Exit(2) from None
+        except MemoryError as error:
+            detail = f"The memory ran out. {error}".rstrip(". ")
+            tell(f"Error: {detail}. Keep fewer rows, columns or factors, or use a machine with more memory.")
+            raise typer.Exit(2) from None
 
     return run
 
