@@ -42,6 +42,12 @@ def fit(name, backbone):
         if backbone != "mf" or method.solver == "gradient" or method.visits_all_cells
         else {}
     )
+    # Those of a simulator or sampler that is trained first.
+    brief |= {
+        each: 1
+        for each in ("simulator_iterations", "sampler_iterations")
+        if each in method.settings.model_fields
+    }
     for role in ("user", "item"):
         if f"{role}_features" in method.needs:
             brief[f"{role}_features"] = pl.DataFrame({role: np.arange(IDS)}).with_columns(
