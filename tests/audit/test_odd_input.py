@@ -50,8 +50,10 @@ def test_signed_numbers_are_never_a_category(shop, tmp_path):
     )
     for spelling in ("($1)", "$1-"):
         items.with_columns(text.str.replace("-(.*)", spelling)).write_csv(path)
-        with pytest.raises(rc.InputError, match="line 3"):
-            rc.audit.fit(lists, "x", catalogue=path)
+        assert (
+            rc.audit.fit(lists, "x", catalogue=path).weights
+            == rc.audit.fit(lists, "x", catalogue=items).weights
+        )
 
 
 def test_two_tables_may_type_their_ids_differently_or_lack_some():
