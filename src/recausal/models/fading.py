@@ -1,21 +1,18 @@
 """A loss of events in which a user's later ones count for more."""
 
 import numpy as np
-import polars as pl
 from pydantic import Field
 
 from recausal.models.objective import Objective, Rows
 from recausal.models.row_loss import RowLoss
+from recausal.stats.ranks import ranks_within
 
 
 def ages(rows: Rows) -> np.ndarray:
     """The share of its user's rows that come after each row. Simultaneous ones, and itself, count half."""
     if rows.time is None:
         return np.full(len(rows), 0.5)
-    age = 1 - (pl.col("time").rank() - 0.5) / pl.len()
-    return (
-        pl.DataFrame({"user": rows.user, "time": rows.time}).select(age.over("user")).to_series().to_numpy()
-    )
+    return 1 - ranks_within(rows.user, rows.time)
 
 
 class FadingLoss(RowLoss):
